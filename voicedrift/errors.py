@@ -1,0 +1,95 @@
+"""Every error that voicedrift raises on purpose. A message says what happened and what to do."""
+
+
+class VoicedriftError(Exception):
+    code = "error"
+    status = 500
+    #: Whether the same call can succeed later with nothing changed.
+    temporary = False
+
+
+class InvalidInput(VoicedriftError, ValueError):
+    code = "invalid_input"
+    status = 422
+
+
+class TooLarge(InvalidInput):
+    code = "too_large"
+    status = 413
+
+
+class IdConflict(InvalidInput):
+    code = "id_conflict"
+
+
+class NotFound(VoicedriftError):
+    code = "not_found"
+    status = 404
+
+
+class UnknownPersona(NotFound):
+    code = "unknown_persona"
+
+
+class Conflict(VoicedriftError):
+    """The request is well formed, but the stored state does not allow it."""
+
+    # Not 409: on this API that status means a blocked reply and nothing else.
+    code = "conflict"
+    status = 422
+
+
+class WorkFailed(VoicedriftError):
+    """A build, a run or a reply was given up on."""
+
+    code = "work_failed"
+    status = 503
+
+
+class BadSetting(VoicedriftError):
+    code = "bad_setting"
+    status = 503
+
+
+class ProviderRejected(VoicedriftError):
+    """The embedder or LLM said no, and would again: a bad key, a spent quota, a refused text."""
+
+    code = "provider_rejected"
+    status = 503
+
+
+class Unavailable(VoicedriftError):
+    code = "unavailable"
+    status = 503
+    temporary = True
+
+
+class ProviderUnavailable(Unavailable):
+    code = "provider_unavailable"
+
+
+class DatabaseUnavailable(Unavailable):
+    code = "database_unavailable"
+
+
+class BrokerUnavailable(Unavailable):
+    code = "broker_unavailable"
+
+
+class VerdictTimeout(Unavailable, TimeoutError):
+    code = "timeout"
+
+
+class Overloaded(Unavailable):
+    code = "overloaded"
+    status = 429
+
+
+def from_code(code: str, message: str) -> VoicedriftError:
+    """Rebuild an error that crossed the broker or was stored."""
+    kinds = [VoicedriftError]
+    for kind in kinds:
+        if kind.code == code:
+            return kind(message)
+        kinds.extend(kind.__subclasses__())
+    return VoicedriftError(message)
