@@ -1,0 +1,31 @@
+"""What every reader yields."""
+
+from typing import NamedTuple
+
+
+class LoggedReply(NamedTuple):
+    """Something the end user saw the assistant say."""
+
+    text: str
+    #: Where it stands in the log, such as "line 12" or "record 3, message 5".
+    position: str
+    id: str | None = None
+    conversation_id: str | None = None
+    #: The persona column, or the speaker's name.
+    persona: str | None = None
+    #: The user message that it answers.
+    prompt: str | None = None
+    #: ISO 8601, in UTC.
+    timestamp: str | None = None
+    #: True for in voice, False for off voice.
+    label: bool | None = None
+    #: Its number among the replies of its conversation, from 1.
+    turn: int | None = None
+    model: str | None = None
+
+
+class Broken(NamedTuple):
+    """A record that cannot be read. The rest of the log goes on."""
+
+    position: str
+    problem: str
