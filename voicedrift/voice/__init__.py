@@ -1,0 +1,20 @@
+"""The voice scorer: arithmetic on text, with no database, broker or network."""
+
+from voicedrift.voice.fingerprint import MINIMUM_REPLIES, Fingerprint, Score, likeness, warm_up
+from voicedrift.voice.health import Health
+from voicedrift.voice.packing import FORMAT_VERSION
+from voicedrift.voice.prose import voice_text
+from voicedrift.voice.tokens import LOCAL_EMBEDDER, embed_locally
+
+__all__ = [
+    "FORMAT_VERSION",
+    "LOCAL_EMBEDDER",
+    "MINIMUM_REPLIES",
+    "Fingerprint",
+    "Health",
+    "Score",
+    "embed_locally",
+    "likeness",
+    "voice_text",
+    "warm_up",
+]

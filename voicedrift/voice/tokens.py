@@ -1,0 +1,60 @@
+"""The local embedder: the mean of wordllama's static token vectors."""
+
+from collections.abc import Sequence
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+from safetensors.numpy import load_file
+from tokenizers import CompiledTokenizer, Tokenizer
+
+from voicedrift.errors import BadSetting
+from voicedrift.text import storable
+
+LOCAL_EMBEDDER = "local:wordllama-l2-supercat-256"
+DIMENSION = 256
+
+
+def _wordllama_file(name: str) -> Path:
+    # Found, not imported: importing wordllama configures root logging.
+    package = find_spec("wordllama")
+    if package is None or package.origin is None:
+        raise BadSetting("The wordllama package is missing; reinstall voicedrift.")
+    return Path(package.origin).parent / name
+
+
+@cache
+def _tokenizer() -> CompiledTokenizer:
+    path = _wordllama_file("tokenizers/l2_supercat_tokenizer_config.json")
+    return Tokenizer.from_file(path).compile()
+
+
+@cache
+def token_table() -> NDArray[np.float32]:
+    (table,) = load_file(_wordllama_file("weights/l2_supercat_256.safetensors")).values()
+    return table.astype(np.float32)
+
+
+def tokenize(text: str) -> list[int]:
+    return _tokenizer().encode(text, add_special_tokens=False, encode_special_tokens=True).ids
+
+
+def embed_tokens(tokens: Sequence[Sequence[int]]) -> NDArray[np.float32]:
+    table = token_table()
+    sums = np.empty((len(tokens), DIMENSION), np.float32)
+    for row, ids in zip(sums, tokens, strict=True):
+        table.take(ids, axis=0).sum(axis=0, out=row)
+    return unit(sums)
+
+
+def embed_locally(texts: Sequence[str]) -> NDArray[np.float32]:
+    """One vector of unit length for each text; zeros for an empty one."""
+    return embed_tokens([tokenize(storable(text)) for text in texts])
+
+
+def unit(rows: NDArray[np.float32]) -> NDArray[np.float32]:
+    lengths = np.sqrt((rows * rows).sum(axis=-1, keepdims=True))
+    scaled: NDArray[np.float32] = rows / np.maximum(lengths, 1e-12)
+    return scaled
