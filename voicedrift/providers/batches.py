@@ -1,0 +1,115 @@
+"""Embedding through a vendor: texts packed into requests, and a bad text kept from the rest."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from voicedrift.errors import ProviderRejected, VoicedriftError
+from voicedrift.providers.failures import Cause, Failed, Service
+from voicedrift.providers.pacing import BYTES_PER_TOKEN, Pace, count_tokens, send
+from voicedrift.providers.vectors import Vector, read_vectors, usable
+from voicedrift.settings import settings
+
+# Any working embedder takes this text, so its failure shows that the replies are not to blame.
+PLAIN_TEXT = "Good morning."
+# Every model's context holds this many characters. A text is not shortened past it.
+SHORTEST_CUT = 64
+
+
+@dataclass(frozen=True)
+class Vendor:
+    service: Service
+    default_model: str
+    #: Raises `BadSetting` unless the key and the address are in order.
+    access: Callable[[], object]
+    request: Callable[[str, list[str]], Any]
+    texts_per_request: int
+    tokens_per_request: int
+    tokens_per_text: int
+
+    def truncate(self, text: str) -> str:
+        return text.encode()[: self.tokens_per_text * BYTES_PER_TOKEN].decode(errors="ignore")
+
+    def batches(self, texts: Iterable[str]) -> Iterator[list[str]]:
+        # A request larger than a minute's allowance could never be sent.
+        most_tokens = min(self.tokens_per_request, settings().embedding_tpm or math.inf)
+        batch: list[str] = []
+        total = 0
+        for text in texts:
+            tokens = count_tokens(text)
+            if batch and (len(batch) == self.texts_per_request or total + tokens > most_tokens):
+                yield batch
+                batch, total = [], 0
+            batch.append(text)
+            total += tokens
+        if batch:
+            yield batch
+
+
+@dataclass
+class Call:
+    """The requests behind one call of `embed`."""
+
+    vendor: Vendor
+    model: str
+    pace: Pace
+    dimension: int | None
+    _works: bool = False
+
+    def embed(self, texts: list[str]) -> list[Vector | VoicedriftError]:
+        try:
+            return [entry for batch in self.vendor.batches(texts) for entry in self._batch(batch)]
+        except Failed as failed:
+            raise failed.explain(self.vendor.service) from None
+
+    def _batch(self, texts: list[str]) -> list[Vector | VoicedriftError]:
+        try:
+            vectors = self._request(texts)
+        except Failed as failed:
+            if failed.cause not in (Cause.INVALID, Cause.TOO_LONG):
+                raise
+            return self._narrow(texts, failed)
+        if broken := [text for text in texts if text not in vectors]:
+            vectors |= self._request(broken)
+        if len(vectors) < len(texts):
+            self._prove_it_works()
+        return [
+            vectors[text] if text in vectors else self._rejected("gave no usable vector for")
+            for text in texts
+        ]
+
+    def _narrow(self, texts: list[str], failed: Failed) -> list[Vector | VoicedriftError]:
+        """Halve a refused batch down to the text at fault, and that text if it is too long."""
+        self._prove_it_works()
+        if half := len(texts) // 2:
+            return self._batch(texts[:half]) + self._batch(texts[half:])
+        (text,) = texts
+        if failed.cause is Cause.TOO_LONG and len(text) > SHORTEST_CUT:
+            return self._batch([text[: len(text) // 2]])
+        return [self._rejected("refused")]
+
+    def _prove_it_works(self) -> None:
+        if not self._works and not self._request([PLAIN_TEXT]):
+            raise Failed(Cause.MALFORMED)
+        self._works = True
+
+    def _request(self, texts: list[str]) -> dict[str, Vector]:
+        """The usable vectors, by text."""
+        rows = send(
+            lambda: read_vectors(self.vendor.request(self.model, texts), len(texts)),
+            self.pace,
+            sum(map(count_tokens, texts)),
+        )
+        self.dimension = self.dimension or rows.shape[1]
+        if rows.shape[1] != self.dimension:
+            service = self.vendor.service
+            raise ProviderRejected(
+                f"{service.title} gave vectors of {rows.shape[1]} dimensions, not {self.dimension};"
+                f" check {service.model} and {service.url}, or rebuild the persona."
+            )
+        return {text: row for text, row, ok in zip(texts, rows, usable(rows), strict=True) if ok}
+
+    def _rejected(self, verb: str) -> ProviderRejected:
+        title = self.vendor.service.title
+        return ProviderRejected(f"{title} {verb} this text, though it takes others; reword it.")
