@@ -1,0 +1,125 @@
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests.support.vendors import CHAT, Response
+from voicedrift.errors import ProviderRejected, ProviderUnavailable, from_code
+from voicedrift.providers import UnusableAnswer, complete, openai_api
+
+MESSAGES = [{"role": "system", "content": "You are a pirate."}, {"role": "user", "content": "Hi!"}]
+
+
+def error(message, code=None):
+    return lambda messages: Response({"error": {"message": message, "code": code}}, 400)
+
+
+def test_the_answer_comes_back_from_one_paced_request(server, pace):
+    server.chat = lambda messages: f" Arr, {messages[-1]['content']}\n"
+    assert complete(MESSAGES, pace, max_tokens=200) == "Arr, Hi!"
+
+    (request,) = server.requests
+    assert request.path == CHAT
+    assert request.body == {"model": "chat-model", "messages": MESSAGES, "max_tokens": 200}
+    assert 200 < pace[0] < 250
+
+
+def test_openai_itself_gets_the_newer_limit_field(server, configure, monkeypatch, pace):
+    client = openai_api._client()
+    monkeypatch.setattr(openai_api, "_client", lambda: client)
+    configure(OPENAI_BASE_URL=None)
+
+    complete(MESSAGES, pace, max_tokens=200)
+    (request,) = server.requests
+    assert request.body["max_completion_tokens"] == 200
+    assert "max_tokens" not in request.body
+
+
+def test_a_reasoning_model_gets_room_to_think_from_then_on(server, pace):
+    server.reasoning_tokens = 3_000
+    server.chat = lambda messages: "Arr."
+    assert complete(MESSAGES, pace, max_tokens=200) == "Arr."
+    assert len(server.requests) == len(pace) == 3
+
+    assert complete(MESSAGES, pace, max_tokens=200) == "Arr."
+    assert len(server.requests) == 4
+
+
+def test_endless_reasoning_is_a_cut_off_answer(server, pace):
+    server.reasoning_tokens = 100_000
+    with pytest.raises(UnusableAnswer, match="cut off"):
+        complete(MESSAGES, pace)
+    assert len(server.requests) == 3
+
+
+def test_thinking_left_in_the_answer_is_removed(server, pace):
+    server.chat = lambda messages: "<think>\n" + "Hmm. " * 500 + "</think>\n\nArr."
+    assert complete(MESSAGES, pace, max_tokens=200) == "Arr."
+
+
+@pytest.mark.parametrize(
+    ("fault", "words"),
+    [
+        ("refusal", "refused"),
+        ("filtered", "refused"),
+        ("cut_off", "cut off"),
+        ("empty", "empty"),
+        ("no_choices", "empty"),
+    ],
+)
+def test_an_unusable_answer_says_why_and_is_left_to_the_caller(server, pace, fault, words):
+    server.fail(fault)
+    with pytest.raises(UnusableAnswer, match=words) as caught:
+        complete(MESSAGES, pace)
+    assert len(server.requests) == 1
+    assert type(from_code(caught.value.code, "")) is UnusableAnswer
+
+
+@pytest.mark.parametrize(
+    ("chat", "words"),
+    [
+        (error("The prompt was filtered.", "content_filter"), "refused"),
+        (error("Could not finish the message because max_tokens was reached."), "cut off"),
+    ],
+)
+def test_an_unusable_answer_may_come_as_an_error(server, pace, chat, words):
+    server.chat = chat
+    with pytest.raises(UnusableAnswer, match=words):
+        complete(MESSAGES, pace)
+
+
+def test_a_prompt_past_the_context_is_permanent(server, pace):
+    server.chat = error("This model's maximum context length is 8192 tokens.")
+    with pytest.raises(ProviderRejected, match="too long"):
+        complete(MESSAGES, pace)
+    assert len(server.requests) == 1
+
+
+@pytest.mark.parametrize(
+    "body", [None, {}, {"choices": None}, {"choices": [{}]}, {"choices": [{"message": "Arr."}]}]
+)
+def test_a_body_of_the_wrong_shape_is_temporary(server, pace, body):
+    server.chat = lambda messages: Response(body)
+    with pytest.raises(ProviderUnavailable, match="not valid"):
+        complete(MESSAGES, pace)
+
+
+def test_text_that_utf8_cannot_hold_is_replaced(server, pace):
+    server.chat = lambda messages: messages[0]["content"] + "\x00"
+    assert complete([{"role": "user", "content": "שלום 😀 \ud800"}], pace) == "שלום 😀 \ufffd\ufffd"
+
+
+def test_sixty_four_calls_are_in_flight_at_once(server, pace):
+    all_arrived = threading.Barrier(64, timeout=30)
+
+    def chat(messages):
+        all_arrived.wait()
+        return messages[0]["content"]
+
+    server.chat = chat
+    prompts = [f"Scenario {n}" for n in range(64)]
+    with ThreadPoolExecutor(64) as pool:
+        answers = pool.map(
+            lambda text: complete([{"role": "user", "content": text}], pace), prompts
+        )
+    assert list(answers) == prompts
