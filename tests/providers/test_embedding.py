@@ -136,7 +136,7 @@ def test_the_dimension_cannot_change_between_requests(vendor, server, configure,
         embed(TEXTS, pace)
 
 
-@pytest.mark.parametrize(("fault", "requests"), [("bad_request", 10), ("nan", 3), ("zero", 3)])
+@pytest.mark.parametrize(("fault", "requests"), [("bad_request", 11), ("nan", 3), ("zero", 3)])
 def test_one_bad_text_does_not_fail_its_batch(vendor, server, pace, fault, requests):
     server.fail(fault, text=TEXTS[5])
     assert_only_this_one_failed(embed(TEXTS, pace), 5)
@@ -156,6 +156,15 @@ def test_a_refusal_of_every_text_ends_the_call_at_once(vendor, server, pace, fau
     with pytest.raises(ProviderRejected, match="VOICEDRIFT_EMBEDDING_MODEL"):
         embed(TEXTS[:count], pace)
     assert len(server.requests) <= 2
+
+
+def test_a_server_that_starts_refusing_everything_gets_no_text_blamed(vendor, server, pace):
+    server.fail("bad_request", times=1)
+    server.fail("reordered", times=1)
+    server.fail("bad_request")
+    with pytest.raises(ProviderRejected, match="VOICEDRIFT_EMBEDDING_MODEL"):
+        embed(TEXTS, pace)
+    assert len(server.requests) < len(TEXTS) / 2
 
 
 @pytest.mark.parametrize(

@@ -84,6 +84,16 @@ def test_a_hang_ends_at_the_timeout(call, server, configure, pace):
         call(pace)
 
 
+@pytest.mark.parametrize("status", [200, 500])
+@pytest.mark.parametrize("connection", ["close", "keep-alive"])
+def test_half_a_body_is_temporary(call, server, configure, pace, status, connection):
+    configure(VOICEDRIFT_EMBEDDING_TIMEOUT=0.03, VOICEDRIFT_LLM_TIMEOUT=0.03)
+    headers = {"Content-Length": 999, "Connection": connection}
+    server.answer = lambda request: Response({}, status, headers)
+    with pytest.raises(ProviderUnavailable):
+        call(pace)
+
+
 def test_a_stopped_server_cannot_be_reached(call, server, pace):
     assert call(pace)
     server.__exit__()

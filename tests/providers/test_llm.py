@@ -52,9 +52,33 @@ def test_endless_reasoning_is_a_cut_off_answer(server, pace):
     assert len(server.requests) == 3
 
 
-def test_thinking_left_in_the_answer_is_removed(server, pace):
-    server.chat = lambda messages: "<think>\n" + "Hmm. " * 500 + "</think>\n\nArr."
+@pytest.mark.parametrize("thinking", ["<think>" + "Hmm. " * 500 + "</think>", "Hmm.\n</think>"])
+def test_thinking_left_in_the_answer_is_removed(server, pace, thinking):
+    server.chat = lambda messages: f"{thinking}\n\nArr."
     assert complete(MESSAGES, pace, max_tokens=200) == "Arr."
+
+
+def test_an_answer_about_think_tags_is_kept(server, pace):
+    answer = "They look like this:\n<think>\nHmm.\n</think>\nArr."
+    server.chat = lambda messages: answer
+    assert complete(MESSAGES, pace) == answer
+
+
+def test_a_reasoning_model_with_a_small_context_still_answers(server, pace):
+    def chat(messages):
+        if server.requests[-1].body.get("max_tokens", 0) > 4_096:
+            return error("This model's maximum context length is 4096 tokens.")(messages)
+        return "<think>" + "Hmm. " * 500 + "</think>Arr."
+
+    server.chat = chat
+    assert complete(MESSAGES, pace, max_tokens=200) == "Arr."
+
+
+def test_blank_lines_do_not_put_off_the_timeout(server, configure, pace):
+    configure(VOICEDRIFT_LLM_TIMEOUT=0.1)
+    server.chat = lambda messages: Response({"choices": []}, padding=100)
+    with pytest.raises(ProviderUnavailable, match="in time"):
+        complete(MESSAGES, pace)
 
 
 @pytest.mark.parametrize(

@@ -77,6 +77,8 @@ class Response:
     body: object
     status: int = 200
     headers: dict = field(default_factory=dict)
+    #: Blank lines to send before the body, 10 ms apart.
+    padding: int = 0
 
 
 @dataclass
@@ -315,12 +317,18 @@ class _Handler(BaseHTTPRequestHandler):
         content = response.body if html else orjson.dumps(response.body)
         headers = {
             "Content-Type": "text/html" if html else "application/json",
-            "Content-Length": len(content),
+            "Content-Length": response.padding + len(content),
             **response.headers,
         }
         head = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
         reason = self.responses.get(response.status, ["Unknown"])[0]
-        self.wfile.write(f"HTTP/1.1 {response.status} {reason}\r\n{head}\r\n".encode() + content)
+        unsent = f"HTTP/1.1 {response.status} {reason}\r\n{head}\r\n".encode()
+        for _ in range(response.padding):
+            self.wfile.write(unsent + b"\n")
+            unsent = b""
+            time.sleep(0.01)
+        self.wfile.write(unsent + content)
+        self.close_connection = headers.get("Connection") == "close"
 
 
 class _Server(ThreadingHTTPServer):

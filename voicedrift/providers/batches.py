@@ -81,16 +81,19 @@ class Call:
 
     def _narrow(self, texts: list[str], failed: Failed) -> list[Vector | VoicedriftError]:
         """Halve a refused batch down to the text at fault, and that text if it is too long."""
-        self._prove_it_works()
         if half := len(texts) // 2:
+            if not self._works:
+                self._prove_it_works()
             return self._batch(texts[:half]) + self._batch(texts[half:])
         (text,) = texts
         if failed.cause is Cause.TOO_LONG and len(text) > SHORTEST_CUT:
             return self._batch([text[: len(text) // 2]])
+        # Even if it worked a moment ago: a text gets the blame only on fresh proof.
+        self._prove_it_works()
         return [self._rejected("refused")]
 
     def _prove_it_works(self) -> None:
-        if not self._works and not self._request([PLAIN_TEXT]):
+        if not self._request([PLAIN_TEXT]):
             raise Failed(Cause.MALFORMED)
         self._works = True
 

@@ -19,8 +19,8 @@ LLM = Service(
 # Reasoning counts against the token limit, so a model seen to reason gets this much more.
 REASONING_TOKENS = 8_192
 _TOKENS_PER_MESSAGE = 4
-# Servers that do not parse reasoning leave it at the start of the answer.
-_THINKING = re.compile(r"\A\s*<think>.*?(</think>|\Z)", re.DOTALL)
+# Servers that do not parse reasoning leave it in the answer, some without its opening tag.
+_THINKING = re.compile(r"\A(\s*<think>.*?(</think>|\Z)|((?!<think>).)*?\n</think>)", re.DOTALL)
 _FILTER_CODES = ("content_filter", "content_policy_violation", "invalid_prompt")
 
 
@@ -75,19 +75,33 @@ def _habits(_model: str, url: str | None) -> _Habits:
     return _Habits("max_tokens" if url else "max_completion_tokens")
 
 
-def _ask(messages: list[dict[str, str]], pace: Pace, max_tokens: int, habits: _Habits) -> _Answer:
-    """Ask, and ask again if the response teaches a habit. Each habit is learnt once."""
+def _ask(
+    messages: list[dict[str, str]],
+    pace: Pace,
+    max_tokens: int,
+    habits: _Habits,
+    *,
+    limited: bool = True,
+) -> _Answer:
+    """Ask, and ask differently if the response shows how. Each correction is made once."""
     field, has_room = habits.limit_field, habits.reasons
     limit = max_tokens + has_room * REASONING_TOKENS
     prompt = sum(count_tokens(turn.get("content", "")) + _TOKENS_PER_MESSAGE for turn in messages)
     # No temperature: reasoning models reject it.
-    body = {"model": settings().llm_model, "messages": messages, field: limit}
+    body = {
+        "model": settings().llm_model,
+        "messages": messages,
+        **({field: limit} if limited else {}),
+    }
     try:
         answer = send(lambda: _read(openai_api.chat(**body)), pace, prompt + limit)
     except Failed as failed:
         if field == "max_tokens" and "Use 'max_completion_tokens'" in failed.detail:
             habits.limit_field = "max_completion_tokens"
             return _ask(messages, pace, max_tokens, habits)
+        if failed.cause is Cause.TOO_LONG and has_room and limited:
+            # The room for reasoning may be more than the context; then the context is the limit.
+            return _ask(messages, pace, max_tokens, habits, limited=False)
         answer = _read_failure(failed)
     if answer.cut_off and answer.reasoned and not has_room:
         habits.reasons = True

@@ -3,7 +3,8 @@
 import json
 import os
 import threading
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
 from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -37,30 +38,41 @@ def load() -> None:
 
 
 def embeddings(model: str, texts: list[str]) -> Any:
-    create = _client().embeddings.with_raw_response.create
+    create = _client().embeddings.with_streaming_response.create
     timeout = settings().embedding_timeout
     return _json(create, model=model, input=texts, encoding_format="base64", timeout=timeout)
 
 
 def chat(**body: Any) -> Any:
-    create = _client().chat.completions.with_raw_response.create
+    create = _client().chat.completions.with_streaming_response.create
     return _json(create, **body, timeout=settings().llm_timeout)
 
 
-def _json(create: Callable[..., Any], **arguments: Any) -> Any:
+def _json(create: Callable[..., Any], timeout: float, **arguments: Any) -> Any:
     # The raw body: the SDK's models validate nothing, and building them costs time.
+    import httpx2
     import openai
 
+    deadline = time.monotonic() + timeout
     try:
-        return json.loads(create(**arguments).content)
+        with create(**arguments, timeout=timeout) as response:
+            return json.loads(b"".join(_until(deadline, response.iter_bytes())))
     except openai.APIStatusError as error:
         raise from_response(error.status_code, error.response.headers, error.body) from None
-    except openai.APITimeoutError:
+    except (openai.APITimeoutError, httpx2.TimeoutException):
         raise Failed(Cause.TIMEOUT) from None
-    except openai.APIConnectionError:
+    except (openai.APIConnectionError, httpx2.RequestError):
         raise Failed(Cause.UNREACHABLE) from None
     except ValueError:
         raise Failed(Cause.MALFORMED) from None
+
+
+def _until(deadline: float, chunks: Iterator[bytes]) -> Iterator[bytes]:
+    """The SDK times each read, and some busy servers send blank lines for many minutes."""
+    for chunk in chunks:
+        if time.monotonic() > deadline:
+            raise Failed(Cause.TIMEOUT)
+        yield chunk
 
 
 def _client() -> "OpenAI":
