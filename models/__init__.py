@@ -1,0 +1,26 @@
+"""The tables. `database` opens sessions on them; `migrations` creates and upgrades them."""
+
+from voicedrift.models.operations import ApiKey, ProviderUse
+from voicedrift.models.personas import Build, Member, Persona, PlainReply, StoredFingerprint
+from voicedrift.models.replies import Reply, Tally
+from voicedrift.models.runs import Chunk, PaidDistance, Run
+from voicedrift.models.webhooks import Attempt, Delivery, Endpoint, Event
+
+__all__ = [
+    "ApiKey",
+    "Attempt",
+    "Build",
+    "Chunk",
+    "Delivery",
+    "Endpoint",
+    "Event",
+    "Member",
+    "PaidDistance",
+    "Persona",
+    "PlainReply",
+    "ProviderUse",
+    "Reply",
+    "Run",
+    "StoredFingerprint",
+    "Tally",
+]

@@ -1,0 +1,1 @@
+"""Thin Celery tasks. Each takes ids, calls a service, and publishes what follows the commit."""

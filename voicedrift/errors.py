@@ -84,6 +84,10 @@ class Overloaded(Unavailable):
     code = "overloaded"
     status = 429
 
+    @classmethod
+    def backlog(cls, size: int) -> "Overloaded":
+        return cls(f"{size:,} replies are already waiting; slow down or add live workers.")
+
 
 def from_code(code: str, message: str) -> VoicedriftError:
     """Rebuild an error that crossed the broker or was stored."""

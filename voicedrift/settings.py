@@ -49,8 +49,8 @@ class Settings(BaseModel):
     voyage_base_url: str | None = Field(None, description="Another address for the Voyage API.")
     embedding_timeout: Seconds = Field(10, description="Seconds allowed for one embedding request.")
     embedding_rpm: Rate = Field(2000, description="Embedding requests a minute, over all workers.")
-    embedding_tpm: Rate = Field(
-        3_000_000, description="Embedding tokens a minute, over all workers."
+    embedding_tpm: Rate | None = Field(
+        None, description="Embedding tokens a minute, over all workers."
     )
     llm_model: str | None = Field(
         None, description="Chat model for scenarios and recovery. Unset: no LLM is called."

@@ -1,0 +1,163 @@
+"""Sessions on SQLite or PostgreSQL. The first use in a process brings the schema up to date."""
+
+import os
+import sqlite3
+import threading
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import URL, Connection, Engine, create_engine, event, exc, make_url
+from sqlmodel import Session
+
+from voicedrift.errors import BadSetting, DatabaseUnavailable
+from voicedrift.models import schema
+from voicedrift.models.base import Row, table_of
+from voicedrift.settings import settings
+
+_WAIT_SECONDS = 30
+
+
+class _Database:
+    def __init__(self, url: URL) -> None:
+        self.is_sqlite = url.get_backend_name() == "sqlite"
+        self.name = url.database if self.is_sqlite else url.set(query={}).render_as_string()
+        self.engine = _sqlite(url) if self.is_sqlite else _postgresql(url)
+        # SQLite has one writer, and makes the others poll. A lock hands over at once.
+        self.writer: AbstractContextManager[Any] = (
+            threading.Lock() if self.is_sqlite else nullcontext()
+        )
+        self._migrating = threading.Lock()
+        self._migrated = False
+
+    @contextmanager
+    def connect(self, *, write: bool) -> Iterator[Connection]:
+        try:
+            if not self._migrated:
+                self._migrate()
+            with self.writer if write else nullcontext(), self.engine.connect() as connection:
+                if write:
+                    self._begin(connection)
+                yield connection
+                if write:
+                    connection.exec_driver_sql("COMMIT")
+        except (exc.IntegrityError, exc.ProgrammingError, exc.DataError):
+            raise
+        except (exc.DBAPIError, exc.TimeoutError) as error:
+            cause = str(getattr(error, "orig", "no free connection")).splitlines()[0]
+            raise DatabaseUnavailable(
+                f"The database at {self.name} cannot be used ({cause}); "
+                "bring it back or correct VOICEDRIFT_DATABASE_URL."
+            ) from error
+
+    def _begin(self, connection: Connection) -> None:
+        # The drivers are in autocommit, so a read costs one round trip and holds no snapshot.
+        # A transaction left open by an error is rolled back when its connection is returned.
+        connection.exec_driver_sql("BEGIN IMMEDIATE" if self.is_sqlite else "BEGIN")
+
+    def _migrate(self) -> None:
+        with self._migrating, self.engine.connect() as connection:
+            if not self._migrated and not schema.is_current(connection):
+                self._begin(connection)
+                schema.upgrade(connection)
+                connection.exec_driver_sql("COMMIT")
+            self._migrated = True
+
+
+def _sqlite(url: URL) -> Engine:
+    path = Path(url.database or "")
+    try:
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if not path.exists():
+            path.touch(mode=0o600)  # It holds transcripts and webhook secrets.
+    except OSError as error:
+        raise BadSetting(
+            f"The database cannot be created at {path} ({error.strerror}); "
+            "set VOICEDRIFT_HOME to a folder you can write to."
+        ) from None
+    engine = _engine(url, {"timeout": _WAIT_SECONDS, "isolation_level": None})
+
+    @event.listens_for(engine, "connect")
+    def prepare(connection: sqlite3.Connection, _: object) -> None:
+        # Two processes that switch a new file to WAL at once get "locked" without any wait.
+        for tries_left in reversed(range(50)):
+            try:
+                connection.execute("PRAGMA journal_mode = WAL")
+                break
+            except sqlite3.OperationalError as error:
+                if not tries_left or error.sqlite_errorname != "SQLITE_BUSY":
+                    raise
+                threading.Event().wait(0.05)
+        connection.execute("PRAGMA synchronous = FULL")
+        connection.execute("PRAGMA secure_delete = ON")
+
+    return engine
+
+
+def _postgresql(url: URL) -> Engine:
+    options = {"autocommit": True, "connect_timeout": 5, "tcp_user_timeout": _WAIT_SECONDS * 1000}
+    return _engine(url, options, pool_pre_ping=True)
+
+
+def _engine(url: URL, connect_args: dict[str, Any], **options: Any) -> Engine:
+    return create_engine(
+        url,
+        connect_args=connect_args,
+        pool_size=6,
+        max_overflow=0,
+        pool_timeout=_WAIT_SECONDS,
+        pool_use_lifo=True,
+        hide_parameters=True,
+        **options,
+    )
+
+
+@cache
+def _open(database_url: str | None, home: Path, pid: int) -> _Database:
+    """Cached per process id: a forked child must not share its parent's connections."""
+    try:
+        url = make_url(database_url) if database_url else None
+    except (exc.ArgumentError, ValueError):
+        raise BadSetting(
+            "VOICEDRIFT_DATABASE_URL is not valid: it must look like postgresql://user@host/name."
+        ) from None
+    return _Database(url or URL.create("sqlite", database=str(home / "voicedrift.db")))
+
+
+_opening = threading.Lock()
+
+
+def database() -> _Database:
+    with _opening:
+        return _open(settings().database_url, settings().home, os.getpid())
+
+
+@contextmanager
+def reading() -> Iterator[Session]:
+    with database().connect(write=False) as connection, _session(connection) as session:
+        yield session
+
+
+@contextmanager
+def writing() -> Iterator[Session]:
+    """One transaction, committed when the block ends. Never open one inside another."""
+    with database().connect(write=True) as connection, _session(connection) as session:
+        yield session
+        session.flush()
+
+
+def _session(connection: Connection) -> Session:
+    return Session(connection, expire_on_commit=False, join_transaction_mode="rollback_only")
+
+
+def insert(model: type[Row]) -> Any:
+    """An INSERT that can take ON CONFLICT, which the two dialects spell alike."""
+    if database().is_sqlite:
+        from sqlalchemy.dialects import sqlite
+
+        return sqlite.insert(table_of(model))
+    from sqlalchemy.dialects import postgresql
+
+    return postgresql.insert(table_of(model))

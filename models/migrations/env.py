@@ -1,0 +1,14 @@
+"""Alembic runs this on the connection that `schema.upgrade` hands it."""
+
+from alembic import context
+
+from voicedrift.models.base import Row
+from voicedrift.models.schema import VERSION_TABLE
+
+context.configure(
+    connection=context.config.attributes["connection"],
+    target_metadata=Row.metadata,
+    version_table=VERSION_TABLE,
+    render_as_batch=True,
+)
+context.run_migrations()

@@ -1,0 +1,88 @@
+"""Personas with their contracts, their fingerprints, and the builds that make them."""
+
+import time
+from typing import Any
+
+from sqlalchemy import JSON, UniqueConstraint
+from sqlmodel import Field
+
+from voicedrift.models.base import Row, Work
+from voicedrift.schemas import new_id
+
+
+class Persona(Row, table=True):
+    __tablename__ = "voicedrift_persona"
+
+    name: str = Field(primary_key=True)
+    created_at: float = Field(default_factory=time.time)
+    # The contract. Null follows the workspace default.
+    threshold: float | None = None
+    action: str | None = None
+    scoring: str = "voice"
+    #: The active fingerprint. Null until the first build ends.
+    fingerprint_id: str | None = None
+    last_version: int = 0
+    #: Set while a `persona.drifted` episode lasts.
+    drifting_since: float | None = None
+
+
+class StoredFingerprint(Row, table=True):
+    __tablename__ = "voicedrift_fingerprint"
+    __table_args__ = (UniqueConstraint("persona", "version"),)
+
+    id: str = Field(default_factory=new_id, primary_key=True)
+    persona: str
+    version: int
+    created_at: float = Field(default_factory=time.time)
+    #: `build` or `calibration`.
+    origin: str
+    #: What was active before, and what a rollback returns to.
+    previous_id: str | None = None
+    embedder: str
+    dimension: int
+    replies: int
+    format: int
+    health: dict[str, Any] = Field(sa_type=JSON)
+    prompt: str | None = None
+    data: bytes
+
+
+class Build(Work, table=True):
+    __tablename__ = "voicedrift_build"
+
+    id: str = Field(default_factory=new_id, primary_key=True)
+    persona: str = Field(index=True)
+    created_at: float = Field(default_factory=time.time)
+    #: `building`, `finished` or `failed`.
+    state: str = "building"
+    embedder: str
+    members: int
+    version: int | None = None
+    error: str | None = None
+    notes: list[str] = Field(default_factory=list, sa_type=JSON)
+    sources: dict[str, Any] = Field(sa_type=JSON)
+
+
+class Member(Work, table=True):
+    """One reply of a build. Deleted when the build ends."""
+
+    __tablename__ = "voicedrift_member"
+
+    id: str = Field(primary_key=True)
+    build_id: str = Field(index=True)
+    #: `scenario`, `example`, or `plain` for the LLM's answer with no persona.
+    kind: str
+    error: str | None = None
+    group: str | None = None
+    messages: list[dict[str, str]] = Field(default_factory=list, sa_type=JSON)
+    text: str | None = None
+    vector: bytes | None = None
+
+
+class PlainReply(Row, table=True):
+    """An LLM's answer with no persona, kept so that each model is asked once."""
+
+    __tablename__ = "voicedrift_plain_reply"
+
+    key: str = Field(primary_key=True)
+    text: str

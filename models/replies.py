@@ -1,0 +1,92 @@
+"""Live replies with their verdicts, and hourly counts of them."""
+
+from typing import Any
+
+from sqlalchemy import JSON, Index
+from sqlmodel import Field
+
+from voicedrift.models.base import Row, Work, partial_index
+
+
+class Reply(Work, table=True):
+    """One row per reply id, which is what makes its verdict unique."""
+
+    __tablename__ = "voicedrift_reply"
+    __table_args__ = (
+        Index("voicedrift_reply_time", "created_at"),
+        Index("voicedrift_reply_persona", "persona", "created_at"),
+        partial_index(
+            "voicedrift_reply_conversation",
+            "conversation_id",
+            "persona",
+            where="conversation_id IS NOT NULL",
+        ),
+        partial_index("voicedrift_reply_alert", "alerted_at", where="alerted_at IS NOT NULL"),
+        partial_index(
+            "voicedrift_reply_persona_alert",
+            "persona",
+            "alerted_at",
+            where="alerted_at IS NOT NULL",
+        ),
+        partial_index("voicedrift_reply_due", "due_at", where="due_at IS NOT NULL"),
+        partial_index("voicedrift_reply_watch", "watch_at", where="watch_at IS NOT NULL"),
+        partial_index("voicedrift_reply_error", "created_at", where="error IS NOT NULL"),
+        partial_index("voicedrift_reply_label", "persona", where="label IS NOT NULL"),
+    )
+
+    id: str = Field(primary_key=True)
+    #: Of the persona and the text: tells a repeat from another reply under the same id.
+    digest: str
+    persona: str
+    conversation_id: str | None = None
+    turn: int | None = None
+    said_at: float
+    created_at: float
+    #: `pending`, `recovering`, `done` or `failed`.
+    state: str
+    error_code: str | None = None
+    error: str | None = None
+
+    # The verdict on the draft.
+    fingerprint_version: int | None = None
+    score: float | None = None
+    distance: float | None = None
+    #: What slow drift is followed on, whatever the contract's scoring. Null when not judged.
+    voice_score: float | None = None
+    threshold: float | None = None
+    outcome: str | None = None
+    #: Set when the draft's score was over the threshold.
+    alerted_at: float | None = None
+    #: When to look at its conversation and persona for slow drift.
+    watch_at: float | None = None
+    #: A person's judgement: true is in voice.
+    label: bool | None = None
+
+    recover_by: float | None = None
+    recovery: str | None = None
+    rewrite_score: float | None = None
+    rewrite_distance: float | None = None
+
+    reasons: list[str] | None = Field(default=None, sa_type=JSON(none_as_null=True))
+    meta: dict[str, Any] | None = Field(default=None, sa_type=JSON(none_as_null=True))
+    draft: str | None = None
+    rewrite: str | None = None
+    #: The whole submission as JSON, until there is a verdict.
+    submission: str | None = None
+
+
+class Tally(Row, table=True):
+    """Committed with the verdicts, so that charts never have to read them."""
+
+    __tablename__ = "voicedrift_tally"
+
+    persona: str = Field(primary_key=True)
+    #: Hours since 1970.
+    hour: int = Field(primary_key=True, index=True)
+    replies: int = 0
+    judged: int = 0
+    alerts: int = 0
+    blocked: int = 0
+    recoveries: int = 0
+    recovered: int = 0
+    score_sum: float = 0

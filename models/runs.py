@@ -1,0 +1,65 @@
+"""Rescoring runs. The log travels through the database, so workers need no shared files."""
+
+import time
+from typing import Any
+
+from sqlalchemy import JSON
+from sqlmodel import Field
+
+from voicedrift.models.base import Leased, Row, Work, partial_index
+from voicedrift.schemas import new_id
+
+
+class Run(Leased, table=True):
+    __tablename__ = "voicedrift_run"
+
+    id: str = Field(default_factory=lambda: new_id()[:12], primary_key=True)
+    #: Equal for two starts of the same command, which is how the second finds the first.
+    key: str = Field(index=True)
+    created_at: float = Field(default_factory=time.time, index=True)
+    finished_at: float | None = None
+    #: `reading`, `scoring`, `finished` or `failed`.
+    state: str = Field(default="reading", index=True)
+    error: str | None = None
+    source: str
+    format: str
+    broken: int = 0
+    #: The first broken records, as position and problem.
+    problems: list[dict[str, str]] = Field(default_factory=list, sa_type=JSON)
+    notes: list[str] = Field(default_factory=list, sa_type=JSON)
+    skipped: dict[str, int] = Field(default_factory=dict, sa_type=JSON)
+    #: How many chunks it has, once the whole log has been read.
+    chunks: int | None = None
+
+
+class Chunk(Work, table=True):
+    """Up to a thousand of a run's replies and, once scored, their results."""
+
+    __tablename__ = "voicedrift_chunk"
+    __table_args__ = (partial_index("voicedrift_chunk_open", "number", where="due_at IS NOT NULL"),)
+
+    id: str = Field(primary_key=True)
+    run_id: str = Field(index=True)
+    number: int
+    digest: str
+    tries: int = 0
+    replies: int
+    judged: int = 0
+    alerts: int = 0
+    #: Replies that the embedder refused.
+    failed: int = 0
+    #: Its personas' fingerprints and contracts as they stood when the run began.
+    terms: dict[str, dict[str, Any]] = Field(sa_type=JSON)
+    # JSON arrays, one entry a reply.
+    results: bytes | None = None
+    records: bytes
+
+
+class PaidDistance(Row, table=True):
+    """What a remote embedder said of a text. A distance is a hundredth the size of a vector."""
+
+    __tablename__ = "voicedrift_paid_distance"
+
+    fingerprint_id: str = Field(primary_key=True)
+    digest: str = Field(primary_key=True)
+    distance: float

@@ -1,0 +1,44 @@
+"""The workers' Celery app, and the way tasks are declared on it."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, ParamSpec
+
+from celery import Task
+from celery.utils.log import get_task_logger
+
+from voicedrift.broker.app import create_app, reaching
+from voicedrift.errors import VoicedriftError
+from voicedrift.settings import settings
+
+Arguments = ParamSpec("Arguments")
+
+app = create_app(settings().broker_url)
+log = get_task_logger("voicedrift")
+
+
+def task(queue: str, **options: Any) -> Callable[[Callable[Arguments, str | None]], Task]:
+    """A task named after its function. What it returns shows in Flower, so never any text.
+
+    None is retried by Celery: its work is on record, and the sweep sends it again.
+    """
+
+    def declare(function: Callable[Arguments, str | None]) -> Task:
+        @wraps(function)
+        def run(*args: Arguments.args, **kwargs: Arguments.kwargs) -> str | None:
+            try:
+                with reaching(settings().broker_url):
+                    return function(*args, **kwargs)
+            except VoicedriftError as error:
+                log.warning("%s", error)
+                return f"postponed: {error.code}"
+
+        name = f"voicedrift.{function.__name__}"
+        return app.task(name=name, queue=queue, shared=False, lazy=False, **options)(run)
+
+    return declare
+
+
+def about(persona: str, key: str) -> str:
+    """What Flower shows as a task's arguments."""
+    return f"persona={persona!r}, id={key!r}"

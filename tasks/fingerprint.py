@@ -1,0 +1,30 @@
+"""fan-out ─ 50 x (generate, embed) ─ chord ─ reduce ─ activate version"""
+
+from celery import chord
+
+from voicedrift.broker.queues import BULK
+from voicedrift.services.personas import builds, members, reducing
+from voicedrift.tasks import webhooks
+from voicedrift.tasks.app import about, app, task
+
+
+@task(BULK)
+def build_fingerprint(build_id: str) -> None:
+    """Also how the sweep mends a broken chord: a new one, of the members still to do."""
+    waiting = members.waiting(build_id)
+    if waiting is None:
+        return
+    persona = builds.status(build_id).persona
+    reduce = reduce_fingerprint.si(build_id).set(argsrepr=about(persona, build_id))
+    header = [make_member.si(key).set(argsrepr=about(persona, key)) for key in waiting]
+    (chord(header, reduce, app=app) if header else reduce).apply_async()
+
+
+@task(BULK, ignore_result=False)
+def make_member(member_id: str) -> None:
+    members.make(member_id)
+
+
+@task(BULK)
+def reduce_fingerprint(build_id: str) -> None:
+    webhooks.wake(reducing.reduce(build_id))

@@ -1,0 +1,57 @@
+"""The two periodic tasks. Any number of schedules may send them."""
+
+import time
+
+from voicedrift.broker.depth import waiting
+from voicedrift.broker.inbox import Ticket
+from voicedrift.broker.queues import BULK, LIVE, LLM, UPKEEP, WEBHOOKS
+from voicedrift.schemas import Submission
+from voicedrift.services import sweep
+from voicedrift.services.leases import RESEND_SECONDS
+from voicedrift.services.live import replies, slow_drift
+from voicedrift.services.rescoring import chunks, runs
+from voicedrift.tasks import webhooks
+from voicedrift.tasks.app import app, task
+from voicedrift.tasks.fingerprint import build_fingerprint
+from voicedrift.tasks.rescore import rescore_chunk
+from voicedrift.tasks.scoring import inbox, recover_reply, retry_reply
+
+# Behind a longer queue, work is late rather than lost, and sending it again would only add to it.
+_SHORT_QUEUE = 200
+
+
+@task(UPKEEP, expires=10)
+def sweep_overdue() -> None:
+    has_room = {queue: length < _SHORT_QUEUE for queue, length in waiting(app).items()}
+    if has_room[LIVE]:
+        _adopt_forgotten_tickets()
+        for reply_id in sweep.replies_to_score():
+            retry_reply.delay(reply_id)
+    if has_room[LLM]:
+        for reply_id in sweep.replies_to_recover():
+            recover_reply.delay(reply_id)
+    if has_room[BULK]:
+        for build_id in sweep.builds():
+            build_fingerprint.delay(build_id)
+        if chunks.due():
+            rescore_chunk.delay()
+    runs.close_overdue()
+    if has_room[WEBHOOKS]:
+        webhooks.wake(sweep.endpoints())
+
+
+def _adopt_forgotten_tickets() -> None:
+    cutoff = time.time() - RESEND_SECONDS
+    late = sorted(ticket for ticket in inbox.tickets() if Ticket.read(ticket).issued < cutoff)
+    if tickets := late[: sweep.AT_MOST]:
+        found = filter(None, inbox.read(tickets))
+        replies.adopt([Submission.model_validate_json(reply) for reply in found])
+        inbox.remove(tickets)
+
+
+@task(UPKEEP, expires=10)
+def watch_slow_drift(settle: bool = True) -> None:
+    endpoints, more = slow_drift.watch(settle=settle)
+    webhooks.wake(endpoints)
+    if more:
+        watch_slow_drift.delay()

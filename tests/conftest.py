@@ -1,0 +1,119 @@
+"""Fixtures. `system` and `distributed` run real processes; `configure` and `db` set up this one."""
+
+import os
+from functools import cache
+
+import pytest
+from hypothesis import settings as hypothesis_settings
+
+from tests.support import voices
+from tests.support.receiver import Receiver
+from tests.support.servers import PostgresServer, RedisServer
+from tests.support.system import System, clean_environment
+from tests.support.vendors import VendorServer
+from voicedrift.settings import settings, workspace
+
+hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+hypothesis_settings.load_profile("seeded")
+
+# Before anything reads the settings: the developer's own data and keys stay out of the tests.
+for name in os.environ.keys() - clean_environment().keys():
+    del os.environ[name]
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+
+def pytest_sessionfinish(session):
+    skipped = session.config.pluginmanager.get_plugin("terminalreporter").stats.get("skipped")
+    if skipped and os.environ.get("CI"):
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with PostgresServer() as server:
+        yield server
+
+
+@pytest.fixture
+def redis_server():
+    with RedisServer() as server:
+        yield server
+
+
+@pytest.fixture
+def vendors():
+    with VendorServer(chat=voices.llm) as server:
+        yield server
+
+
+@pytest.fixture
+def receiver():
+    with Receiver() as server:
+        yield server
+
+
+@pytest.fixture
+def system(tmp_path):
+    """Embedded, on SQLite."""
+    with System(tmp_path) as embedded:
+        yield embedded
+
+
+@pytest.fixture
+def distributed(tmp_path, redis_server, postgres):
+    """On Redis and PostgreSQL, with no worker started yet."""
+    urls = {
+        "VOICEDRIFT_BROKER_URL": redis_server.url,
+        "VOICEDRIFT_DATABASE_URL": postgres.new_database(),
+    }
+    with System(tmp_path, **urls) as real:
+        yield real
+
+
+@pytest.fixture
+def configure(monkeypatch, tmp_path):
+    """`configure(NAME=value)` sets variables for this process. Its data folder starts empty."""
+
+    def change(**variables):
+        for name, value in variables.items():
+            monkeypatch.setenv(name, str(value))
+        settings.cache_clear()
+        workspace.cache_clear()
+
+    change(VOICEDRIFT_HOME=tmp_path / "home")
+    yield change
+    change()
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def db(request, configure):
+    """An empty database of each kind, for calling services in this process."""
+    from voicedrift.models.database import database
+
+    if request.param == "postgresql":
+        configure(VOICEDRIFT_DATABASE_URL=request.getfixturevalue("postgres").new_database())
+    opened = database()
+    yield request.param
+    opened.engine.dispose()
+
+
+@cache
+def _fingerprint():
+    from voicedrift import Fingerprint
+
+    return Fingerprint.from_replies(voices.EXAMPLES)
+
+
+@pytest.fixture
+def add_persona(configure):
+    """`add_persona("moss", action="block")` stores the demo voice without running a build."""
+    from voicedrift.models import Persona
+    from voicedrift.models.database import writing
+    from voicedrift.services.personas.fingerprints import add_version
+
+    def add(name="moss", **contract):
+        with writing() as session:
+            session.add(persona := Persona(name=name, **contract))
+            add_version(session, persona, _fingerprint(), origin="build", prompt=voices.PROMPT)
+
+    return add

@@ -1,0 +1,120 @@
+"""Redis and PostgreSQL instances of our own, on free loopback ports."""
+
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+import time
+import uuid
+from pathlib import Path
+
+import psycopg
+import pytest
+import redis
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def eventually(check, seconds=60, errors=()):
+    """The first true result of `check`. The limit is only there to end a hang."""
+    deadline = time.monotonic() + seconds
+    while True:
+        try:
+            if result := check():
+                return result
+        except errors as error:
+            result = error
+        assert time.monotonic() < deadline, f"Still not true after {seconds} s: {result!r}"
+        time.sleep(0.05)
+
+
+def program(name, package, path=None):
+    """Skips the test if it is missing. In CI, a skip fails the run."""
+    found = shutil.which(name, path=path)
+    if not found:
+        pytest.skip(f"{name} is missing: apt-get install {package}")
+    return found
+
+
+class _Server:
+    stop_signal = signal.SIGKILL
+
+    def __init__(self):
+        self.port = free_port()
+        self.folder = Path(tempfile.mkdtemp(prefix="voicedrift-test-"))
+        self.process = None
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.kill()
+        shutil.rmtree(self.folder)
+
+    def kill(self):
+        """As abruptly as a crash. `start` brings it back with its data."""
+        self.process.send_signal(self.stop_signal)
+        self.process.wait()
+
+
+class RedisServer(_Server):
+    def __init__(self):
+        self._program = program("redis-server", "redis-server")
+        super().__init__()
+        self.url = f"redis://127.0.0.1:{self.port}/0"
+        self.client = redis.Redis.from_url(self.url)
+
+    def start(self):
+        options = f"--port {self.port} --bind 127.0.0.1 --appendonly yes".split()
+        self.process = subprocess.Popen(
+            [self._program, *options, "--save", ""], cwd=self.folder, stdout=subprocess.DEVNULL
+        )
+        eventually(self.client.ping, errors=redis.RedisError)
+
+
+class PostgresServer(_Server):
+    stop_signal = signal.SIGQUIT
+
+    def __init__(self):
+        debian = sorted(map(str, Path("/usr/lib/postgresql").glob("*/bin")), reverse=True)
+        initdb = program("initdb", "postgresql", os.pathsep.join([*debian, os.environ["PATH"]]))
+        super().__init__()
+        self._bin = Path(initdb).parent
+        # PostgreSQL refuses to run as root.
+        self._user = "postgres" if os.geteuid() == 0 else None
+        if self._user:
+            shutil.chown(self.folder, self._user)
+        options = ["-U", "voicedrift", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync"]
+        assert self._run("initdb", *options).wait() == 0
+
+    def _run(self, name, *arguments):
+        return subprocess.Popen(
+            [self._bin / name, "-D", self.folder, *arguments],
+            cwd=self.folder,
+            user=self._user,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+        )
+
+    def url(self, name="postgres"):
+        return f"postgresql://voicedrift@127.0.0.1:{self.port}/{name}"
+
+    def start(self):
+        self.process = self._run("postgres", "-p", str(self.port), "-h", "127.0.0.1", "-k", "")
+        eventually(lambda: self._execute("SELECT 1"), errors=psycopg.OperationalError)
+
+    def new_database(self):
+        name = f"test_{uuid.uuid4().hex}"
+        self._execute(f"CREATE DATABASE {name}")
+        return self.url(name)
+
+    def _execute(self, statement):
+        with psycopg.connect(self.url(), autocommit=True) as connection:
+            return connection.execute(statement)

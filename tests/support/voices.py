@@ -1,0 +1,51 @@
+"""Model-written replies in and out of the demo persona's voice."""
+
+import json
+import random
+from importlib.resources import files
+
+_DEMO = files("voicedrift") / "data" / "demo"
+_CONVERSATION = [
+    json.loads(line)["text"] for line in (_DEMO / "conversation.jsonl").read_text().splitlines()
+]
+
+PROMPT = (_DEMO / "prompt.txt").read_text()
+EXAMPLES = (_DEMO / "replies.txt").read_text().splitlines()
+#: None of these is among the examples.
+IN_VOICE = [*_CONVERSATION[:3], _CONVERSATION[4]]
+OFF_VOICE = _CONVERSATION[5:]
+
+DRAFT = "Certainly! You can return unopened packets within 30 days. Let me know if you need help."
+#: DRAFT in voice, with its number kept.
+REWRITE = "Aye, sprout, send them back if they're still sealed. You've 30 days, mind. No hurry."
+
+_TOPICS = ["budget", "holiday", "essay", "interview", "marathon", "wedding", "mortgage", "novel"]
+_TIPS = [
+    "set clear goals",
+    "do some research",
+    "ask an expert",
+    "track your progress",
+    "start early",
+]
+
+
+def plain_reply(seed):
+    """What an assistant with no persona might say."""
+    pick = random.Random(str(seed))
+    first, second = pick.sample(_TIPS, 2)
+    opener = pick.choice(["Certainly!", "Great question!", "I'd be happy to help.", "Of course."])
+    return (
+        f"{opener} When planning your {pick.choice(_TOPICS)}, it's important to {first}. "
+        f"Additionally, you may want to {second}. Let me know if you have any other questions!"
+    )
+
+
+def llm(messages):
+    """For `VendorServer.chat`: in voice under the persona's prompt, plain without it."""
+    asked = messages[-1]["content"]
+    if DRAFT in asked:
+        return REWRITE
+    if "You are Moss" not in messages[0]["content"]:
+        return plain_reply(asked)
+    scenarios = (files("voicedrift") / "data" / "scenarios.txt").read_text().splitlines()
+    return EXAMPLES[scenarios.index(asked)] if asked in scenarios else random.choice(IN_VOICE)

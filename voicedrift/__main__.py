@@ -1,0 +1,3 @@
+from voicedrift.cli import main
+
+main()

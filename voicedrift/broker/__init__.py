@@ -1,0 +1,1 @@
+"""What callers and workers share: the Celery app's settings, its queues, and the inbox."""

@@ -1,0 +1,111 @@
+"""A Celery app that keeps to itself, even inside a host app that has its own."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from urllib.parse import urlsplit
+
+from celery import Celery
+from celery.app.utils import Settings
+from kombu import Exchange, Queue
+from kombu.exceptions import KombuError
+
+from voicedrift.broker import queues
+from voicedrift.errors import BrokerUnavailable
+
+SOCKET_TIMEOUT = 5.0
+
+
+class _OwnSettings(Settings):
+    """Celery lets `CELERY_*` variables beat any setting, and those belong to the host app."""
+
+    @property
+    def broker_url(self) -> str:
+        return str(self["broker_url"])
+
+    broker_read_url = broker_write_url = broker_url
+
+    @property
+    def result_backend(self) -> str:
+        return str(self["result_backend"])
+
+
+def create_app(broker_url: str | None) -> Celery:
+    """On Redis, or with no URL on the memory transport."""
+    app = Celery(
+        "voicedrift", set_as_current=False, fixups=[], loader="celery.loaders.app:AppLoader"
+    )
+    # Straight to `conf`, so that the host's CELERY_CONFIG_MODULE is not loaded either.
+    app.loader._conf = {}
+    app.conf.update(
+        broker_url=broker_url or "memory://",
+        result_backend=_backend_url(broker_url),
+        task_queues=[Queue(name, Exchange(name), name) for name in queues.THREADS],
+        task_default_queue=queues.LIVE,
+        control_exchange="voicedrift",
+        event_exchange="voicedrift.events",
+        broker_pool_limit=None if not broker_url else 32,
+        broker_connection_max_retries=None,
+        broker_connection_retry_on_startup=True,
+        broker_channel_error_retry=True,
+        broker_transport_options={
+            # Lost work comes back through the sweep. This only returns a dead worker's messages.
+            "visibility_timeout": 300,
+            "unacked_restore_throttle": 1,
+            "unacked_key": "voicedrift:unacked",
+            "unacked_index_key": "voicedrift:unacked_index",
+            "unacked_mutex_key": "voicedrift:unacked_mutex",
+            "priority_steps": [0],
+            "socket_timeout": SOCKET_TIMEOUT,
+            "socket_connect_timeout": SOCKET_TIMEOUT,
+            "socket_keepalive": True,
+            # kombu shares pools between equal connections; a forked child needs its own.
+            "voicedrift_process": os.getpid(),
+        },
+        task_publish_retry_policy={"max_retries": 1, "interval_start": 0, "interval_step": 0},
+        # The database and the inbox are the record of work, so a message need not outlive its
+        # worker, and a task that kills its worker is not handed to the next one uncounted.
+        task_acks_late=False,
+        task_ignore_result=True,
+        result_expires=3600,
+        result_chord_expires=86400,
+        result_backend_thread_safe=True,
+        result_backend_transport_options={"retry_policy": {"max_retries": 2}},
+        redis_socket_timeout=SOCKET_TIMEOUT,
+        redis_socket_connect_timeout=SOCKET_TIMEOUT,
+        worker_pool="threads",
+        worker_concurrency=queues.THREADS[queues.LIVE],
+        worker_prefetch_multiplier=1,
+        worker_disable_rate_limits=True,
+        beat_scheduler="celery.beat:Scheduler",
+    )
+    if not broker_url:
+        app.conf.broker_transport = "voicedrift.broker.memory:Transport"
+    app.conf.__class__ = _OwnSettings
+    return app
+
+
+def _backend_url(broker_url: str | None) -> str:
+    """Results serve only the fingerprint chord."""
+    if not broker_url:
+        return "cache+memory://"
+    if broker_url.startswith("rediss://") and "ssl_cert_reqs" not in broker_url:
+        return f"{broker_url}{'&' if '?' in broker_url else '?'}ssl_cert_reqs=required"
+    return broker_url
+
+
+@contextmanager
+def reaching(broker_url: str | None) -> Iterator[None]:
+    """Turn Redis's and kombu's failures into ours."""
+    try:
+        yield
+    except Exception as error:
+        from redis import RedisError
+
+        if not isinstance(error, RedisError | KombuError):
+            raise
+        address = urlsplit(broker_url or "").netloc.rpartition("@")[2]
+        raise BrokerUnavailable(
+            f"The broker at {address} cannot be used ({str(error).rstrip('.')}); "
+            "start Redis or correct VOICEDRIFT_BROKER_URL."
+        ) from error

@@ -1,0 +1,27 @@
+"""How long the queues are, and who serves them."""
+
+from collections import Counter
+
+from celery import Celery
+
+from voicedrift.broker import memory
+from voicedrift.broker.app import reaching
+from voicedrift.broker.queues import THREADS
+from voicedrift.settings import settings
+
+
+def waiting(app: Celery) -> dict[str, int]:
+    """Messages that no worker has taken yet, by queue."""
+    if not settings().broker_url:
+        return {queue: memory.waiting(queue) for queue in THREADS}
+    with reaching(settings().broker_url), app.pool.acquire(block=True) as connection:
+        connection.ensure_connection(max_retries=0)
+        redis = connection.default_channel.client
+        return {queue: redis.llen(queue) for queue in THREADS}
+
+
+def workers(app: Celery, seconds: float = 1.5) -> Counter[str]:
+    """How many workers on Redis answer for each queue."""
+    with reaching(settings().broker_url):
+        answers = app.control.inspect(timeout=seconds).active_queues() or {}
+    return Counter(queue["name"] for queues in answers.values() for queue in queues)

@@ -1,0 +1,16 @@
+"""Each kind of work has a queue and threads of its own, so slow work never delays live scoring."""
+
+LIVE = "voicedrift.live"
+LLM = "voicedrift.llm"
+WEBHOOKS = "voicedrift.webhooks"
+UPKEEP = "voicedrift.upkeep"
+BULK = "voicedrift.bulk"
+
+# Most threads only wait: live ones for their shared batch, bulk ones for a build's 100 LLM calls.
+THREADS = {LIVE: 128, LLM: 64, WEBHOOKS: 64, UPKEEP: 4, BULK: 128}
+
+#: The worker processes that `voicedrift worker` starts, and the queues each serves.
+ROLES = {"live": [LIVE], "llm": [LLM], "webhooks": [WEBHOOKS, UPKEEP], "bulk": [BULK]}
+
+#: The one task that callers send by name.
+SCORE_TASK = "voicedrift.score_reply"

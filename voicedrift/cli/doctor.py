@@ -1,0 +1,8 @@
+"""`voicedrift doctor`"""
+
+import click
+
+
+@click.command()
+def doctor() -> None:
+    raise NotImplementedError

@@ -1,0 +1,41 @@
+"""`voicedrift failures`"""
+
+import click
+
+from voicedrift.cli.output import json_option, print_json, print_table, say
+
+
+@click.group()
+def failures() -> None:
+    """See and retry replies that got no verdict."""
+
+
+@failures.command("list")
+@click.option("--limit", type=click.IntRange(1, 100_000), default=50, show_default=True)
+@json_option
+def list_(limit: int, as_json: bool) -> None:
+    """List the newest replies that were given up on, and why."""
+    from voicedrift.services.live import replies
+
+    found = replies.failures(limit)
+    if as_json:
+        print_json(found)
+    elif found:
+        rows = [(f.id, f.persona, f"{f.created_at:%Y-%m-%d %H:%M}", f.error) for f in found]
+        print_table(["reply", "persona", "time (UTC)", "why"], rows)
+    else:
+        say("No reply has been given up on.")
+
+
+@failures.command()
+@json_option
+def retry(as_json: bool) -> None:
+    """Score them all again, once you have mended the cause."""
+    from voicedrift.cli.waiting import reach_workers
+    from voicedrift.services.live import replies
+    from voicedrift.tasks.sweep import sweep_overdue
+
+    reach_workers()
+    count = replies.reopen_failures()
+    sweep_overdue.delay()
+    print_json({"retried": count}) if as_json else say(f"Replies queued again: {count:,}.")

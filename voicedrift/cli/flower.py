@@ -1,0 +1,8 @@
+"""`voicedrift flower`"""
+
+import click
+
+
+@click.command()
+def flower() -> None:
+    raise NotImplementedError

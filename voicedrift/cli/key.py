@@ -1,0 +1,8 @@
+"""`voicedrift key`"""
+
+import click
+
+
+@click.command()
+def key() -> None:
+    raise NotImplementedError

@@ -1,0 +1,51 @@
+"""The options of every command that reads a chat log."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+if TYPE_CHECKING:
+    from voicedrift.chatlogs import Log
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+
+def pairs(_: click.Context, option: click.Parameter, values: tuple[str, ...]) -> dict[str, str]:
+    """For options given as KEY=VALUE."""
+    if not all("=" in value for value in values):
+        raise click.BadParameter(f"write it as {option.metavar}")
+    return dict(value.split("=", 1) for value in values)
+
+
+_OPTIONS = [
+    click.option(
+        "--column",
+        "columns",
+        multiple=True,
+        metavar="FIELD=NAME",
+        callback=pairs,
+        help="The log's column or dotted key for a field, such as text=answer.",
+    ),
+    click.option("--format", help="The log's format, if it is not recognised."),
+    click.option("--encoding", help="The log's encoding, such as cp1251, if it is not recognised."),
+    click.option(
+        "--date-order",
+        type=click.Choice(["dmy", "mdy"]),
+        help="How to read a date like 01/02/2026.",
+    ),
+]
+
+
+def log_options(command: Command) -> Command:
+    for option in reversed(_OPTIONS):
+        command = option(command)
+    return command
+
+
+def open_with(path: str, options: dict[str, Any], *, labelled: bool = False) -> "Log":
+    """`options` are a command's parameters; those of `log_options` are used."""
+    from voicedrift.chatlogs import open_log
+
+    chosen = {name: options[name] for name in ("columns", "format", "encoding", "date_order")}
+    return open_log(path, labelled=labelled, **chosen)

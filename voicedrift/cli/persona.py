@@ -1,0 +1,199 @@
+"""`voicedrift persona`"""
+
+import sys
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from voicedrift.cli.building import read_sources, run_build, source_options
+from voicedrift.cli.log_options import Command
+from voicedrift.cli.output import json_option, print_json, print_table, say, shorten
+
+if TYPE_CHECKING:
+    from voicedrift.schemas import Contract, ContractChange
+
+_CONTRACT_OPTIONS = [
+    click.option("--threshold", type=click.FloatRange(0, 1), help="Alert above this score."),
+    click.option(
+        "--audience",
+        type=click.Choice(["support", "general", "creative"]),
+        help="A preset threshold: 0.20, 0.30 or 0.45.",
+    ),
+    click.option(
+        "--action", type=click.Choice(["warn", "auto_recover", "block"]), help="On an alert."
+    ),
+    click.option("--scoring", type=click.Choice(["voice", "cosine"]), help="Default: voice."),
+]
+
+
+def _contract_options(command: Command) -> Command:
+    for option in reversed(_CONTRACT_OPTIONS):
+        command = option(command)
+    return command
+
+
+def _change(options: dict[str, Any]) -> "ContractChange":
+    from voicedrift.schemas import ContractChange, parse
+
+    if options["threshold"] is not None and options["audience"]:
+        raise click.UsageError("Give --threshold or --audience, not both.")
+    return parse(
+        ContractChange, {k: options[k] for k in ContractChange.model_fields if k in options}
+    )
+
+
+def _in_words(contract: "Contract") -> str:
+    return f"{contract.action} above {contract.threshold:.2f}, {contract.scoring} scoring"
+
+
+@click.group()
+def persona() -> None:
+    """Add personas, and manage their contracts and fingerprints."""
+
+
+@persona.command()
+@click.argument("name")
+@source_options
+@_contract_options
+@json_option
+def add(name: str, as_json: bool, **options: Any) -> None:
+    """Fingerprint a new persona, and wait for the build."""
+    if not (options["prompt"] or options["card"] or options["examples"]):
+        raise click.UsageError("Give --examples, --prompt or --card to build from.")
+    from voicedrift.cli.waiting import reach_workers
+    from voicedrift.services.personas import builds
+
+    change, sources = _change(options), read_sources(name, options)
+    reach_workers(builds=True)
+    run_build(builds.add(name, sources, change))
+    _show(name, as_json)
+
+
+@persona.command()
+@click.argument("name")
+@source_options
+@json_option
+def rebuild(name: str, as_json: bool, **options: Any) -> None:
+    """Build a new version from the same sources, except those given anew."""
+    from voicedrift.cli.waiting import reach_workers
+    from voicedrift.services.personas import builds
+
+    sources = read_sources(name, options)
+    reach_workers(builds=True)
+    run_build(builds.rebuild(name, sources))
+    _show(name, as_json)
+
+
+@persona.command("list")
+@json_option
+def list_(as_json: bool) -> None:
+    """List the personas."""
+    from voicedrift.services.personas import catalog
+
+    found = catalog.summaries()
+    if as_json:
+        print_json(found)
+    elif found:
+        rows = [(p.name, p.fingerprint_version or "none", _in_words(p.contract)) for p in found]
+        print_table(["persona", "version", "contract"], rows)
+    else:
+        say("No personas yet. Make one with `voicedrift persona add`.")
+
+
+@persona.command()
+@click.argument("name")
+@json_option
+def show(name: str, as_json: bool) -> None:
+    """Show a persona's contract, fingerprint health and versions."""
+    _show(name, as_json)
+
+
+def _show(name: str, as_json: bool) -> None:
+    from voicedrift.services.personas import catalog
+
+    found = catalog.detail(name)
+    if as_json:
+        return print_json(found)
+    say(f"{found.name}: {_in_words(found.contract)}")
+    for version in found.versions:
+        active = " (active)" * (version.version == found.fingerprint_version)
+        say(
+            f"Version {version.version}{active}: {version.origin} of {version.replies} replies, "
+            f"{version.embedder}, {version.created_at:%Y-%m-%d %H:%M} UTC"
+        )
+    notes = list(found.last_build.notes) if found.last_build else []
+    if health := found.health:
+        say(f"Stability between halves of its replies: {health['stability']:.2f}")
+        say(f"Distinctiveness from the plain assistant: {health['distinctiveness']:.2f}")
+        _list("Traits", health["traits"])
+        _list("Least typical replies", [shorten(text) for text in health["outliers"]])
+        notes += health["warnings"]
+    if found.drifting_since:
+        notes.append(
+            f"Its traffic has been drifting since {found.drifting_since:%Y-%m-%d %H:%M} UTC."
+        )
+    if (build := found.last_build) and build.state != "finished":
+        progress = f"is at {build.done} of {build.members} replies."
+        notes.append(f"The last build {f'failed. {build.error}' if build.error else progress}")
+    for note in dict.fromkeys(notes):
+        say(f"Note: {note}")
+    return None
+
+
+def _list(title: str, lines: list[str]) -> None:
+    if lines:
+        say("\n  ".join([f"{title}:", *lines]))
+
+
+@persona.command("set")
+@click.argument("name")
+@_contract_options
+@click.option("--inherit", is_flag=True, help="Follow the workspace's threshold and action again.")
+@json_option
+def set_(name: str, as_json: bool, **options: Any) -> None:
+    """Change a persona's contract. The next reply is scored under it."""
+    from voicedrift.services.personas import catalog
+
+    contract = catalog.set_contract(name, _change(options))
+    print_json(contract) if as_json else say(f"{name}: {_in_words(contract)}")
+
+
+@persona.command()
+@click.argument("name")
+@click.option("--to", "version", type=click.IntRange(1), help="Default: the one before.")
+@json_option
+def rollback(name: str, version: int | None, as_json: bool) -> None:
+    """Make another fingerprint version the active one."""
+    from voicedrift.services.personas import fingerprints
+
+    fingerprints.rollback(name, version)
+    _show(name, as_json)
+
+
+@persona.command()
+@click.argument("names", nargs=-1)
+@json_option
+def compare(names: tuple[str, ...], as_json: bool) -> None:
+    """Show which personas sound alike, from 0 to 1. Default: all of them."""
+    from voicedrift.services.personas import catalog
+
+    pairs = catalog.compare(list(names))
+    if as_json:
+        print_json(pairs)
+    else:
+        rows = [(*pair.personas, f"{pair.likeness:.2f}") for pair in pairs]
+        print_table(["persona", "persona", "likeness"], rows)
+
+
+@persona.command()
+@click.argument("name")
+@click.option("--yes", is_flag=True, help="Do not ask, even on a terminal.")
+@json_option
+def remove(name: str, yes: bool, as_json: bool) -> None:
+    """Remove a persona and its fingerprints. Its verdicts stay until purged."""
+    from voicedrift.services.personas import catalog
+
+    if not yes and sys.stdin.isatty():
+        click.confirm(f"Remove {name!r} and all its fingerprints?", abort=True, err=True)
+    catalog.remove(name)
+    print_json({"removed": name}) if as_json else say(f"Removed {name}.")

@@ -1,0 +1,8 @@
+"""`voicedrift purge`"""
+
+import click
+
+
+@click.command()
+def purge() -> None:
+    raise NotImplementedError

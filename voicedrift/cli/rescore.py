@@ -1,0 +1,8 @@
+"""`voicedrift rescore`"""
+
+import click
+
+
+@click.command()
+def rescore() -> None:
+    raise NotImplementedError

@@ -1,0 +1,8 @@
+"""`voicedrift runs`"""
+
+import click
+
+
+@click.command()
+def runs() -> None:
+    raise NotImplementedError

@@ -1,0 +1,8 @@
+"""`voicedrift serve`"""
+
+import click
+
+
+@click.command()
+def serve() -> None:
+    raise NotImplementedError

@@ -1,0 +1,222 @@
+"""What a web app imports. It talks to the broker, and loads no numpy, SQLModel or vendor SDK."""
+
+import asyncio
+import os
+import time
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import cache
+from typing import Any, TypedDict, TypeVar, Unpack
+
+from celery import Celery
+
+from voicedrift.broker import queues
+from voicedrift.broker.app import create_app, reaching
+from voicedrift.broker.inbox import Ticket, inbox_at
+from voicedrift.errors import BrokerUnavailable, InvalidInput, VerdictTimeout, VoicedriftError
+from voicedrift.schemas import Submission, Verdict, parse
+from voicedrift.settings import Settings, settings
+
+Result = TypeVar("Result")
+
+
+class Details(TypedDict, total=False):
+    messages: Sequence[Mapping[str, Any]] | None
+    metadata: Mapping[str, Any] | None
+    turn: int | None
+    timestamp: datetime | None
+
+
+@dataclass(frozen=True)
+class _Call:
+    """Work on one of our threads, so that no socket can hold the caller past its timeout."""
+
+    future: Future[Any]
+    timeout: float
+    late: VoicedriftError
+
+    def result(self) -> Any:
+        wait([self.future], self.timeout)
+        return self._outcome()
+
+    async def aresult(self) -> Any:
+        awaited = asyncio.wrap_future(self.future)
+        try:
+            await asyncio.wait([awaited], timeout=self.timeout)
+        finally:
+            if not awaited.cancel() and not awaited.cancelled():
+                awaited.exception()  # Marks it as seen; it is raised below.
+        return self._outcome()
+
+    def _outcome(self) -> Any:
+        if self.future.cancel() or not self.future.done():
+            raise self.late
+        return self.future.result()
+
+
+@dataclass(frozen=True)
+class Handle:
+    """A submitted reply."""
+
+    id: str
+    _client: "Client" = field(repr=False)
+    _submission: Submission = field(repr=False)
+
+    def result(self, timeout: float = 5) -> Verdict:
+        """Wait for the verdict."""
+        verdict: Verdict = self._client._checking(self._submission, timeout, hurry=False).result()
+        return verdict
+
+    async def aresult(self, timeout: float = 5) -> Verdict:
+        call = self._client._checking(self._submission, timeout, hurry=False)
+        verdict: Verdict = await call.aresult()
+        return verdict
+
+
+class Client:
+    """Safe to share between threads and forks. With no broker, it runs the workers itself."""
+
+    def __init__(self, broker_url: str | None = None) -> None:
+        chosen = parse(Settings, {"broker_url": broker_url}) if broker_url else settings()
+        self._url = chosen.broker_url
+
+    def submit(
+        self,
+        persona: str,
+        text: str,
+        id: str | None = None,
+        conversation_id: str | None = None,
+        *,
+        timeout: float = 5,
+        **details: Unpack[Details],
+    ) -> Handle:
+        """Queue a reply and return at once."""
+        reply = Submission.of(persona, text=text, id=id, conversation_id=conversation_id, **details)
+        self._submitting(reply, timeout).result()
+        return Handle(reply.id, self, reply)
+
+    def check(
+        self,
+        persona: str,
+        text: str,
+        id: str | None = None,
+        conversation_id: str | None = None,
+        *,
+        timeout: float = 5,
+        **details: Unpack[Details],
+    ) -> Verdict:
+        """Wait for a reply's verdict. Send `verdict.text`, which is None when it was blocked."""
+        reply = Submission.of(persona, text=text, id=id, conversation_id=conversation_id, **details)
+        verdict: Verdict = self._checking(reply, timeout).result()
+        return verdict
+
+    async def asubmit(
+        self,
+        persona: str,
+        text: str,
+        id: str | None = None,
+        conversation_id: str | None = None,
+        *,
+        timeout: float = 5,
+        **details: Unpack[Details],
+    ) -> Handle:
+        """`submit`, without blocking the event loop."""
+        reply = Submission.of(persona, text=text, id=id, conversation_id=conversation_id, **details)
+        await self._submitting(reply, timeout).aresult()
+        return Handle(reply.id, self, reply)
+
+    async def acheck(
+        self,
+        persona: str,
+        text: str,
+        id: str | None = None,
+        conversation_id: str | None = None,
+        *,
+        timeout: float = 5,
+        **details: Unpack[Details],
+    ) -> Verdict:
+        """`check`, without blocking the event loop."""
+        reply = Submission.of(persona, text=text, id=id, conversation_id=conversation_id, **details)
+        verdict: Verdict = await self._checking(reply, timeout).aresult()
+        return verdict
+
+    def _submitting(self, reply: Submission, timeout: float) -> _Call:
+        late = BrokerUnavailable(
+            f"The broker did not take reply {reply.id} within {timeout:g} s; "
+            "check Redis and submit it again under the same id."
+        )
+        return _start(lambda _: self._enqueue(reply), timeout, late)
+
+    def _checking(self, reply: Submission, timeout: float, *, hurry: bool = True) -> _Call:
+        late = VerdictTimeout(
+            f"Reply {reply.id} got no verdict within {timeout:g} s; "
+            "run `voicedrift doctor` to see whether the broker and a live worker are up."
+        )
+        return _start(lambda end: self._verdict(reply, end, hurry, late), timeout, late)
+
+    def _enqueue(self, reply: Submission) -> None:
+        if not self._url:
+            _embedded().accept(reply)  # A memory broker dies with the process.
+        self._send(reply, Ticket.issue(0))
+
+    def _verdict(self, reply: Submission, end: float, hurry: bool, late: Exception) -> Verdict:
+        """With `hurry`, a recovery that cannot finish in time gives way to the draft."""
+        pause = 0.02
+        while (left := end - time.monotonic()) > 0:
+            ticket = Ticket.issue(max(left, 0.001), hurry)
+            self._send(reply, ticket)
+            try:
+                answer = inbox_at(self._url).wait(ticket, end - time.monotonic())
+            except TimeoutError:
+                break
+            if isinstance(answer, VoicedriftError):
+                raise answer
+            if answer:
+                return answer
+            time.sleep(pause := min(pause * 2, 0.5))
+        raise late
+
+    def _send(self, reply: Submission, ticket: str) -> None:
+        app = _app(self._url) if self._url else _embedded().start()
+        inbox_at(self._url).put(ticket, reply.model_dump_json(exclude_defaults=True))
+        with reaching(self._url):
+            app.send_task(
+                queues.SCORE_TASK,
+                (ticket,),
+                queue=queues.LIVE,
+                argsrepr=f"persona={reply.persona!r}, id={reply.id!r}",
+                ignore_result=True,
+                add_to_parent=False,
+            )
+
+
+def _start(work: Callable[[float], object], timeout: float, late: VoicedriftError) -> _Call:
+    if not 0 < timeout <= 86400:
+        raise InvalidInput("`timeout` must be more than 0 and at most 86,400 seconds.")
+    return _Call(_threads().submit(work, time.monotonic() + timeout), timeout, late)
+
+
+def _embedded() -> Any:
+    from voicedrift.workers import embedded
+
+    return embedded
+
+
+@cache
+def _app(broker_url: str) -> Celery:
+    return create_app(broker_url)
+
+
+@cache
+def _threads() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(512, "voicedrift-client")
+
+
+def _forget_parent() -> None:
+    _threads.cache_clear()
+    _app.cache_clear()
+
+
+os.register_at_fork(after_in_child=_forget_parent)

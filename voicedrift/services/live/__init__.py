@@ -1,0 +1,1 @@
+"""A live reply from acceptance to verdict, and what is noticed across verdicts."""

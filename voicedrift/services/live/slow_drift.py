@@ -1,0 +1,118 @@
+"""Conversations and personas that slide out of voice over several replies.
+
+Each look starts again from the stored scores in the order they were said, so replies that arrived
+late or twice give the same episodes. Only a suspect reply calls for a look.
+"""
+
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from sqlmodel import Session, col, func, select, update
+
+from voicedrift.models import Event, Persona, Reply
+from voicedrift.models.database import reading, writing
+from voicedrift.services.webhooks import events
+from voicedrift.voice import episodes
+
+# Long enough for replies sent together to have all arrived.
+_SETTLE_SECONDS = 2
+_REPLIES_A_LOOK = 500
+
+
+def when_to_watch(voice_score: float) -> float | None:
+    return time.time() + _SETTLE_SECONDS if voice_score > episodes.SUSPECT else None
+
+
+def watch(*, settle: bool = True) -> tuple[list[str], bool]:
+    """Look at the next suspects. Returns the endpoints that have news, and whether more wait."""
+    until = time.time() + (0 if settle else _SETTLE_SECONDS)
+    query = select(Reply.id, Reply.persona, Reply.conversation_id).where(
+        col(Reply.watch_at) <= until
+    )
+    with reading() as db:
+        suspects = db.exec(query.order_by(col(Reply.watch_at)).limit(_REPLIES_A_LOOK)).all()
+        if not suspects:
+            return [], False
+        conversations = {(persona, name) for _, persona, name in suspects if name}
+        news = _conversation_news(db, conversations)
+        windows = {persona: _latest(db, persona) for persona in {row[1] for row in suspects}}
+    with writing() as db:
+        for persona in sorted(windows):
+            news += _persona_news(db, persona, windows[persona])
+        # Rows that a worker is writing are left for the next look rather than waited for.
+        seen = select(Reply.id).where(col(Reply.id).in_([row[0] for row in suspects]))
+        free = col(Reply.id).in_(seen.with_for_update(skip_locked=True))
+        db.exec(update(Reply).where(free).values(watch_at=None))
+        return events.announce(db, news), len(suspects) == _REPLIES_A_LOOK
+
+
+def in_order(replies: Sequence[Any]) -> list[Any]:
+    """By turn if they all have one, else by when they were said."""
+    by_turn = all(reply.turn is not None for reply in replies)
+    return sorted(replies, key=lambda reply: (by_turn and reply.turn, reply.said_at, reply.id))
+
+
+def _judged() -> Any:
+    columns: list[Any] = [Reply.id, Reply.turn, Reply.said_at, Reply.voice_score, Reply.created_at]
+    return select(*columns).where(col(Reply.voice_score).is_not(None))
+
+
+def _conversation_news(db: Session, conversations: set[tuple[str, str]]) -> list[events.News]:
+    found: dict[tuple[str, str], list[Any]] = {key: [] for key in conversations}
+    query = _judged().add_columns(Reply.persona, Reply.conversation_id)
+    names = {name for _, name in conversations}
+    for row in db.exec(query.where(col(Reply.conversation_id).in_(names))):
+        found.get((row.persona, row.conversation_id), []).append(row)
+    news = []
+    for (persona, name), unordered in sorted(found.items()):
+        replies = in_order(unordered)
+        drifts = episodes.conversation_episodes([reply.voice_score for reply in replies])
+        for number, episode in enumerate(drifts, 1):
+            data = {"persona": persona, "conversation_id": name, "episode": number}
+            data |= _describe(replies, episode)
+            news.append(
+                events.News("conversation.drifted", f"{name}:{number}", data, persona, name)
+            )
+    return news
+
+
+def _latest(db: Session, persona: str) -> list[Any]:
+    query = _judged().where(Reply.persona == persona).order_by(col(Reply.created_at).desc())
+    found = db.exec(query.limit(episodes.PERSONA_WINDOW))
+    return sorted(found, key=lambda reply: (reply.said_at, reply.id))
+
+
+def _persona_news(db: Session, name: str, replies: list[Any]) -> list[events.News]:
+    persona = db.get(Persona, name, with_for_update=True)
+    drifts = episodes.persona_episodes([reply.voice_score for reply in replies])
+    if persona is None:
+        return []
+    was_drifting = persona.drifting_since is not None
+    if not drifts:
+        persona.drifting_since = None
+        return []
+    last = drifts[-1]
+    began = replies[last.start]
+    announced = select(func.max(Event.created_at)).where(
+        Event.type == "persona.drifted", Event.persona == name
+    )
+    # The window slides, so an episode is new only if it began after the last one was announced,
+    # with a calm stretch between the two.
+    is_new = began.created_at > (db.scalar(announced) or 0) and (
+        len(drifts) > 1 or not was_drifting
+    )
+    if is_new:
+        persona.drifting_since = began.said_at
+    if last.end is not None:
+        persona.drifting_since = None
+    data = {"persona": name} | _describe(replies, last)
+    return [events.News("persona.drifted", began.id, data, name)] if is_new else []
+
+
+def _describe(replies: list[Any], episode: episodes.Episode) -> dict[str, Any]:
+    return {
+        "first_reply_id": replies[episode.start].id,
+        "alarm_reply_id": replies[episode.alarm].id,
+        "scores": [reply.voice_score for reply in replies[episode.start : episode.alarm + 1]][-50:],
+    }

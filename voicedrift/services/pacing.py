@@ -1,0 +1,76 @@
+"""Keeps all workers together under each provider's rates, with live traffic first.
+
+A budget is the moment up to which it is already spent. A request moves that moment on, and may go
+only if it then lies no further ahead than its kind of traffic is allowed.
+"""
+
+import random
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, Literal
+
+from sqlalchemy import case, or_
+
+from voicedrift.errors import DatabaseUnavailable, ProviderRejected, ProviderUnavailable
+from voicedrift.models import ProviderUse
+from voicedrift.models.base import table_of
+from voicedrift.models.database import insert, writing
+from voicedrift.providers import Pace
+from voicedrift.settings import settings
+
+Provider = Literal["embedder", "llm"]
+
+_LIVE_AHEAD = 4.0
+_BULK_AHEAD = 1.0
+# A minute's budget is spread over a little more, so that the burst above still fits into it.
+_MINUTE = 60 + _LIVE_AHEAD + 1
+_LIVE_PATIENCE = 10.0
+
+
+@contextmanager
+def paced(provider: Provider, *, live: bool) -> Iterator[Pace]:
+    """The pace for calls to a provider inside the block. Their failures are counted."""
+    try:
+        yield lambda tokens: _wait_for_room(provider, tokens, live)
+    except (ProviderUnavailable, ProviderRejected):
+        with suppress(DatabaseUnavailable), writing() as db:
+            count = {"errors": table_of(ProviderUse).c.errors + 1}
+            first = insert(ProviderUse).values(provider=provider, errors=1)
+            db.exec(first.on_conflict_do_update(index_elements=["provider"], set_=count))
+        raise
+
+
+def _wait_for_room(provider: Provider, tokens: int, live: bool) -> None:
+    chosen = settings()
+    rpm, tpm = (
+        (chosen.embedding_rpm, chosen.embedding_tpm)
+        if provider == "embedder"
+        else (chosen.llm_rpm, chosen.llm_tpm)
+    )
+    asked = {"requests_until": (1, rpm), "tokens_until": (tokens, tpm)}
+    costs = {name: amount * _MINUTE / rate for name, (amount, rate) in asked.items() if rate}
+    give_up = time.monotonic() + _LIVE_PATIENCE
+    while costs and not _spend(provider, costs, _LIVE_AHEAD if live else _BULK_AHEAD):
+        if live and time.monotonic() > give_up:
+            raise ProviderUnavailable(
+                f"The {provider}'s configured rate is used up; slow down or raise its limit."
+            )
+        pause = min(max(costs.values()), 1.0) * random.uniform(0.2, 1)
+        time.sleep(max(pause, 0.01 if live else 0.1))
+
+
+def _spend(provider: Provider, costs: dict[str, float], ahead: float) -> bool:
+    columns, now = table_of(ProviderUse).c, time.time()
+    spent: dict[str, Any] = {
+        name: case((columns[name] > now, columns[name]), else_=now) + cost
+        for name, cost in costs.items()
+    }
+    room = [or_(columns[name] <= now, spent[name] <= now + ahead) for name in costs]
+    first = {name: now + cost for name, cost in costs.items()}
+    spend = insert(ProviderUse).values(provider=provider, **first)
+    spend = spend.on_conflict_do_update(
+        index_elements=["provider"], set_=spent, where=room[0] & room[-1]
+    )
+    with writing() as db:
+        return db.scalar(spend.returning(columns.provider)) is not None

@@ -1,0 +1,1 @@
+"""Personas, their contracts, and the making of their fingerprints."""

@@ -1,0 +1,135 @@
+"""Starting a build, and following it."""
+
+import time
+from datetime import datetime
+from typing import Any
+
+from pydantic import BaseModel, Field
+from sqlmodel import Session, col, func, select
+
+from voicedrift import providers
+from voicedrift.errors import BadSetting, Conflict, InvalidInput, NotFound
+from voicedrift.models import Build, Member, Persona
+from voicedrift.models.database import insert, reading, writing
+from voicedrift.schemas import ContractChange, Sources
+from voicedrift.services.leases import RESEND_SECONDS
+from voicedrift.services.personas import contracts, scenarios
+from voicedrift.services.personas.fingerprints import lock_persona
+from voicedrift.voice import MINIMUM_REPLIES
+
+_NAME_CHARS = 100
+
+
+class BuildStatus(BaseModel):
+    id: str
+    persona: str
+    created_at: datetime
+    state: str = Field(description="`building`, `finished` or `failed`.")
+    members: int
+    done: int
+    version: int | None
+    error: str | None
+    notes: list[str]
+
+
+def add(name: str, sources: Sources, change: ContractChange) -> str:
+    """Store a new persona and its first build. The caller publishes the build's id."""
+    valid = name.isprintable() and name == name.strip() and name.strip(".") and "/" not in name
+    if not valid or len(name) > _NAME_CHARS:
+        raise InvalidInput(
+            f"A persona's name takes 1 to {_NAME_CHARS} printable characters, "
+            "with no slash and no space at either end."
+        )
+    members = _plan(sources)
+    with writing() as db:
+        db.exec(insert(Persona).values(Persona(name=name).model_dump()).on_conflict_do_nothing())
+        persona = lock_persona(db, name)
+        if persona.fingerprint_id:
+            raise Conflict(
+                f"Persona {name!r} exists already; change it with `voicedrift persona rebuild` "
+                "or `voicedrift persona set`."
+            )
+        contracts.amend(persona, change)
+        return _store(db, name, sources, members)
+
+
+def rebuild(name: str, changed: Sources) -> str:
+    """Like `add`, from the last good build's sources and whatever `changed` gives anew."""
+    with reading() as db:
+        last = latest(db, name, Build.state == "finished") or latest(db, name)
+    if last is None:
+        raise contracts.unknown(name)
+    sources = Sources.model_validate(last.sources | changed.model_dump(exclude_none=True))
+    members = _plan(sources)
+    with writing() as db:
+        lock_persona(db, name)
+        return _store(db, name, sources, members)
+
+
+def latest(db: Session, name: str, *conditions: Any) -> Build | None:
+    query = select(Build).where(Build.persona == name, *conditions)
+    return db.exec(query.order_by(col(Build.created_at).desc()).limit(1)).first()
+
+
+def status(build_id: str) -> BuildStatus:
+    waiting = select(func.count()).where(
+        Member.build_id == build_id, col(Member.due_at).is_not(None)
+    )
+    with reading() as db:
+        build = db.get(Build, build_id)
+        if build is None:
+            raise NotFound(f"There is no build {build_id!r}; its persona may have been removed.")
+        return BuildStatus(**build.model_dump(), done=build.members - db.exec(waiting).one())
+
+
+def _plan(sources: Sources) -> list[dict[str, Any]]:
+    """The build's members. Refuses here what could only fail later."""
+    providers.embedder()
+    examples, prompt = sources.examples or [], (sources.prompt or "").strip()
+    members: list[dict[str, Any]] = [
+        {"kind": "example", "text": example.text, "group": example.group} for example in examples
+    ]
+    if prompt and (providers.llm_configured() or not examples):
+        _require_llm()
+        asked = scenarios.choose(sources.sample_prompts or [])
+        language = scenarios.language_of(" ".join(e.text for e in examples[:50]) or prompt)
+        members += [
+            {"kind": "scenario", "group": text, "messages": scenarios.in_persona(prompt, text)}
+            for text in asked
+        ]
+        members += [
+            {"kind": "plain", "messages": scenarios.without_persona(language, text)}
+            for text in asked
+        ]
+    elif len(examples) < MINIMUM_REPLIES:
+        raise InvalidInput(
+            f"A fingerprint needs at least {MINIMUM_REPLIES} example replies, or a prompt and an "
+            f"LLM; there are {len(examples)} examples."
+        )
+    return members
+
+
+def _require_llm() -> None:
+    try:
+        providers.check_llm()
+    except BadSetting as error:
+        raise BadSetting(f"Without example replies, a build needs an LLM: {error}") from None
+
+
+def _store(db: Session, name: str, sources: Sources, members: list[dict[str, Any]]) -> str:
+    now = time.time()
+    build = Build(
+        persona=name,
+        embedder=providers.embedder_name(),
+        members=len(members),
+        sources=sources.model_dump(exclude_none=True),
+        due_at=now + RESEND_SECONDS,
+    )
+    if sources.prompt and all(member["kind"] == "example" for member in members):
+        build.notes = ["No LLM is configured, so only the examples were used, not the prompt."]
+    db.add(build)
+    db.add_all(
+        Member(id=f"{build.id}:{number:04}", build_id=build.id, due_at=now, **member)
+        for number, member in enumerate(members)
+    )
+    return build.id

@@ -1,0 +1,90 @@
+"""Stored fingerprints: immutable, numbered, one of them active."""
+
+from dataclasses import asdict
+from functools import lru_cache
+
+from sqlmodel import Session, col, select, update
+
+from voicedrift.errors import Conflict, UnknownPersona
+from voicedrift.models import Persona, StoredFingerprint
+from voicedrift.models.database import reading, writing
+from voicedrift.services.personas.contracts import unknown
+from voicedrift.voice import FORMAT_VERSION, Fingerprint
+
+
+@lru_cache(maxsize=1000)
+def load(fingerprint_id: str) -> Fingerprint:
+    """Safe to cache for ever, since what an id names never changes."""
+    with reading() as db:
+        data = db.scalar(
+            select(StoredFingerprint.data).where(StoredFingerprint.id == fingerprint_id)
+        )
+    if data is None:
+        raise UnknownPersona("The persona was removed while its replies were being scored.")
+    return Fingerprint.from_bytes(data)
+
+
+def prompt_of(db: Session, fingerprint_id: str) -> str | None:
+    query = select(StoredFingerprint.prompt).where(StoredFingerprint.id == fingerprint_id)
+    return db.exec(query).first()
+
+
+def lock_persona(db: Session, name: str) -> Persona:
+    """Everything that changes a persona, its builds or its fingerprints takes this lock first."""
+    persona = db.get(Persona, name, with_for_update=True)
+    if persona is None:
+        raise unknown(name)
+    return persona
+
+
+def add_version(
+    db: Session,
+    persona: Persona,
+    fingerprint: Fingerprint,
+    *,
+    origin: str,
+    prompt: str | None,
+    activate: bool = True,
+) -> int:
+    persona.last_version += 1
+    stored = StoredFingerprint(
+        persona=persona.name,
+        version=persona.last_version,
+        origin=origin,
+        previous_id=persona.fingerprint_id,
+        embedder=fingerprint.embedder,
+        dimension=fingerprint.dimension,
+        replies=len(fingerprint.replies),
+        format=FORMAT_VERSION,
+        health=asdict(fingerprint.health()),
+        prompt=prompt,
+        data=fingerprint.to_bytes(),
+    )
+    db.add(stored)
+    if activate:
+        persona.fingerprint_id = stored.id
+    return stored.version
+
+
+def find_version(db: Session, name: str, version: int) -> tuple[str, str]:
+    """That version's id and embedder."""
+    query = select(StoredFingerprint.id, StoredFingerprint.embedder).where(
+        StoredFingerprint.persona == name, StoredFingerprint.version == min(version, 2**31 - 1)
+    )
+    found = db.exec(query).first()
+    if found is None:
+        raise Conflict(f"Persona {name!r} has no version {version}; see `voicedrift persona show`.")
+    return found
+
+
+def rollback(name: str, version: int | None = None) -> None:
+    """Activate the given version, or the one that the active version replaced."""
+    with writing() as db:
+        persona = lock_persona(db, name)
+        previous = select(StoredFingerprint.previous_id).where(
+            StoredFingerprint.id == persona.fingerprint_id
+        )
+        target = db.scalar(previous) if version is None else find_version(db, name, version)[0]
+        if target is None:
+            raise Conflict(f"Persona {name!r} has no earlier fingerprint to roll back to.")
+        db.exec(update(Persona).where(col(Persona.name) == name).values(fingerprint_id=target))

@@ -1,0 +1,109 @@
+"""One member of a build: get its reply, embed it, store both."""
+
+import hashlib
+import json
+import os
+import time
+
+from numpy import float32
+from numpy.typing import NDArray
+from sqlmodel import col, select, update
+
+from voicedrift import providers
+from voicedrift.errors import BadSetting, ProviderUnavailable, VoicedriftError, WorkFailed
+from voicedrift.models import Build, Member, PlainReply
+from voicedrift.models.database import insert, reading, writing
+from voicedrift.services import leases
+from voicedrift.services.coalescing import Coalescer
+from voicedrift.services.pacing import paced
+from voicedrift.settings import settings
+from voicedrift.voice import voice_text
+
+_TRIES = 3
+_MAX_TOKENS = 1200
+
+
+def waiting(build_id: str) -> list[str] | None:
+    """The members that still need a worker, or None if the build is over."""
+    query = select(Member.id).where(
+        Member.build_id == build_id,
+        col(Member.due_at).is_not(None),
+        Member.leased_until <= time.time(),
+    )
+    with reading() as db:
+        building = db.scalar(select(Build.state).where(Build.id == build_id)) == "building"
+        return list(db.exec(query.order_by(col(Member.id)))) if building else None
+
+
+def make(member_id: str) -> None:
+    """A member that fails is stored as failed, so that the others can still make a quorum."""
+    with leases.lease(Member, member_id, col(Member.due_at).is_not(None)) as member:
+        if member is None:
+            return
+        for tries_left in reversed(range(_TRIES)):
+            try:
+                _fill(member)
+                member.error = None
+                break
+            except VoicedriftError as error:
+                member.error = str(error)
+                again = isinstance(error, ProviderUnavailable | providers.UnusableAnswer)
+                if error.temporary and not again:
+                    raise
+                if not again or not tries_left:
+                    break
+                time.sleep(1 if error.temporary else 0)
+        _store(member)
+
+
+def _fill(member: Member) -> None:
+    if leases.keeps_crashing(member):
+        raise WorkFailed(leases.CRASHED)
+    with reading() as db:
+        chosen = db.scalar(select(Build.embedder).where(Build.id == member.build_id))
+        cached = db.get(PlainReply, _plain_key(member)) if member.kind == "plain" else None
+    if chosen != providers.embedder_name():
+        raise BadSetting(
+            f"The build asks for {chosen}, but the worker has {providers.embedder_name()}; "
+            "give every process the same VOICEDRIFT_EMBEDDER."
+        )
+    if member.text is None:
+        member.text = cached.text if cached else _generate(member)
+    if member.kind != "plain":
+        vector = _embed(voice_text(member.text))
+        if isinstance(vector, VoicedriftError):
+            raise vector
+        member.vector = vector.astype("<f4").tobytes()
+
+
+def _generate(member: Member) -> str:
+    with paced("llm", live=False) as pace:
+        text = providers.complete(member.messages, pace, max_tokens=_MAX_TOKENS)
+    if not voice_text(text).strip():
+        raise providers.UnusableAnswer(
+            "The LLM answered with no prose; check the persona's prompt."
+        )
+    return text
+
+
+def _embed_all(texts: list[str]) -> list[NDArray[float32] | VoicedriftError]:
+    with paced("embedder", live=False) as pace:
+        return providers.embed(texts, pace)
+
+
+_embed = Coalescer(_embed_all)
+
+
+def _plain_key(member: Member) -> str:
+    asked = [os.environ.get("OPENAI_BASE_URL"), settings().llm_model, member.messages]
+    return hashlib.sha256(json.dumps(asked).encode()).hexdigest()
+
+
+def _store(member: Member) -> None:
+    result = member.model_dump(include={"text", "vector", "error"}) | leases.FINISHED
+    unfinished = (col(Member.id) == member.id) & col(Member.due_at).is_not(None)
+    with writing() as db:
+        db.exec(update(Member).where(unfinished).values(result))
+        if member.kind == "plain" and member.text:
+            plain = insert(PlainReply).values(key=_plain_key(member), text=member.text)
+            db.exec(plain.on_conflict_do_nothing())

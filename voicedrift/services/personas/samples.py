@@ -1,0 +1,51 @@
+"""One persona's replies out of a log: for `--examples`, `--contrast` and `calibrate`."""
+
+import random
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from voicedrift.chatlogs import Broken, LoggedReply
+from voicedrift.errors import InvalidInput
+
+
+@dataclass
+class Sample:
+    """At most `size` of the replies added, each as likely as any other, in bounded memory."""
+
+    size: int
+    seen: int = 0
+    replies: list[LoggedReply] = field(default_factory=list)
+    _random: random.Random = field(default_factory=lambda: random.Random(0))
+
+    def add(self, reply: LoggedReply) -> None:
+        self.seen += 1
+        if len(self.replies) < self.size:
+            self.replies.append(reply)
+        elif (place := self._random.randrange(self.seen)) < self.size:
+            self.replies[place] = reply
+
+
+def group_of(reply: LoggedReply) -> str | None:
+    return reply.conversation_id or (reply.prompt or "")[:500] or None
+
+
+def sample(
+    name: str, records: Iterable[LoggedReply | Broken], size: int, speaker: str | None
+) -> Sample:
+    """The speaker's replies, or with no speaker everyone's. A broken record is an error here."""
+    own, everyone, speakers = Sample(size), Sample(size), Counter[str]()
+    for record in records:
+        if isinstance(record, Broken):
+            raise InvalidInput(f"{name}, {record.position}: {record.problem.rstrip('.')}.")
+        everyone.add(record)
+        if record.persona and len(speakers) < 100:
+            speakers[record.persona] += 1
+        if speaker and (record.persona or speaker).casefold() == speaker.casefold():
+            own.add(record)
+    if not everyone.seen:
+        raise InvalidInput(f"{name} holds no assistant reply.")
+    if speaker and not own.seen and len(speakers) > 1:
+        found = ", ".join(repr(name) for name, _ in speakers.most_common(8))
+        raise InvalidInput(f"{name} has several speakers ({found}); choose one with --speaker.")
+    return own if own.seen else everyone

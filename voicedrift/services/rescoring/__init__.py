@@ -1,0 +1,1 @@
+"""Rescoring a log or stored traffic, chunk by chunk."""

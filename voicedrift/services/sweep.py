@@ -1,0 +1,47 @@
+"""Finding work that is overdue: its message was lost, its worker died, or its retry has come."""
+
+import time
+from typing import Any
+
+from sqlmodel import col, select, update
+
+from voicedrift.models import Build, Delivery, Endpoint, Reply
+from voicedrift.models.base import Work, table_of
+from voicedrift.models.database import reading, writing
+from voicedrift.services.leases import RESEND_SECONDS
+from voicedrift.services.webhooks.deliveries import is_due
+
+AT_MOST = 1000
+
+
+def replies_to_score() -> list[str]:
+    return _overdue(Reply, Reply.state == "pending")
+
+
+def replies_to_recover() -> list[str]:
+    return _overdue(Reply, Reply.state == "recovering")
+
+
+def builds() -> list[str]:
+    return _overdue(Build)
+
+
+def endpoints() -> list[str]:
+    waiting = select(Delivery.id).where(is_due(Endpoint.id)).exists()
+    free = ~col(Endpoint.disabled) & (col(Endpoint.leased_until) <= time.time())
+    with reading() as db:
+        return list(db.exec(select(Endpoint.id).where(free, waiting)))
+
+
+def _overdue(model: type[Work], *conditions: Any) -> list[str]:
+    """Moves their due time on, so that they are not sent again before a worker can get to them."""
+    table, now = table_of(model), time.time()
+    late = (table.c.due_at <= now, table.c.leased_until <= now, *conditions)
+    query = select(table.c.id).where(*late).order_by(table.c.due_at).limit(AT_MOST)
+    with reading() as db:
+        if db.scalar(query.limit(1)) is None:
+            return []
+    chosen = table.c.id.in_(query.with_for_update(skip_locked=True))
+    postpone = update(table).where(chosen).values(due_at=now + RESEND_SECONDS)
+    with writing() as db:
+        return list(db.scalars(postpone.returning(table.c.id)))

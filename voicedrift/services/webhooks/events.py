@@ -1,0 +1,89 @@
+"""Recording that something happened, with a pending delivery for each endpoint that wants it."""
+
+import hashlib
+import time
+from collections.abc import Sequence
+from functools import cache
+from typing import Any, Literal, NamedTuple
+
+from sqlmodel import Session
+
+from voicedrift.models import Delivery, Endpoint, Event
+from voicedrift.models.base import table_of
+from voicedrift.models.database import insert
+
+EventType = Literal[
+    "reply.drifted",
+    "reply.recovered",
+    "reply.blocked",
+    "conversation.drifted",
+    "persona.drifted",
+    "build.finished",
+    "build.failed",
+    "run.finished",
+    "run.failed",
+]
+
+#: A Slack endpoint gets at most one message in this time.
+DIGEST_SECONDS = 900
+
+_ENDPOINTS = table_of(Endpoint).select()
+
+
+class News(NamedTuple):
+    type: str
+    #: What tells this event from others of its type and persona.
+    subject: str
+    data: dict[str, Any]
+    persona: str | None = None
+    conversation_id: str | None = None
+    reply_id: str | None = None
+
+
+def announce(db: Session, news: Sequence[News]) -> list[str]:
+    """In the caller's transaction, once per event. Returns the endpoints to wake afterwards."""
+    if not news:
+        return []
+    now, connection = time.time(), db.connection()
+    made = {_id(item): item for item in news}
+    values = [
+        {"id": key, "created_at": now}
+        | {k: v for k, v in made[key]._asdict().items() if k != "subject"}
+        for key in sorted(made)
+    ]
+    new = connection.execute(_insert_event(connection.dialect.name), values).scalars().all()
+    deliveries = [
+        {
+            "id": f"msg_{key}{endpoint.id}",
+            "endpoint_id": endpoint.id,
+            "event_id": key,
+            "created_at": now,
+            "due_at": _next_digest(now) if endpoint.format == "slack" else now,
+        }
+        for endpoint in connection.execute(_ENDPOINTS).all()
+        for key in new
+        if _wants(endpoint, made[key])
+    ]
+    if deliveries:
+        connection.execute(table_of(Delivery).insert(), deliveries)
+    return sorted({row["endpoint_id"] for row in deliveries if row["due_at"] == now})
+
+
+@cache
+def _insert_event(dialect: str) -> Any:
+    return insert(Event).on_conflict_do_nothing().returning(table_of(Event).c.id)
+
+
+def _id(item: News) -> str:
+    named = f"{item.type}\0{item.persona}\0{item.subject}"
+    return hashlib.blake2b(named.encode(), digest_size=12).hexdigest()
+
+
+def _wants(endpoint: Any, item: News) -> bool:
+    return (not endpoint.events or item.type in endpoint.events) and (
+        not endpoint.personas or item.persona in endpoint.personas
+    )
+
+
+def _next_digest(now: float) -> float:
+    return (now // DIGEST_SECONDS + 1) * DIGEST_SECONDS

@@ -1,0 +1,62 @@
+"""`voicedrift worker` on Redis: a Celery process for each role, restarted if it dies."""
+
+import logging
+import os
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+from voicedrift.broker.queues import ROLES, THREADS
+
+CELERY = [sys.executable, "-P", "-m", "celery", "--quiet", "-A", "voicedrift.workers"]
+#: The role that sends the periodic tasks.
+SCHEDULE = "schedule"
+
+_log = logging.getLogger(__name__)
+
+
+def command(role: str, loglevel: str) -> list[str]:
+    if role == SCHEDULE:
+        return [*CELERY, "beat", f"--loglevel={loglevel}"]
+    return [
+        *CELERY,
+        "worker",
+        f"--queues={','.join(ROLES[role])}",
+        f"--concurrency={sum(THREADS[queue] for queue in ROLES[role])}",
+        f"--hostname={role}-{os.getpid()}@%h",
+        f"--loglevel={loglevel}",
+        "--without-mingle",
+        "--without-gossip",
+    ]
+
+
+def run(roles: Sequence[str], loglevel: str) -> None:
+    """Until SIGINT or SIGTERM. With one role, this process becomes it."""
+    commands = {role: command(role, loglevel) for role in roles}
+    if len(roles) == 1:
+        os.execv(sys.executable, commands[roles[0]])
+    children = {role: subprocess.Popen(commands[role]) for role in roles}
+
+    def restart_the_dead() -> None:
+        for role in [role for role in roles if children[role].poll() is not None]:
+            _log.warning("The %s process ended; starting it again.", role)
+            children[role] = subprocess.Popen(commands[role])
+
+    try:
+        wait_for_signal(restart_the_dead)
+    finally:
+        for child in children.values():
+            child.terminate()
+        for child in children.values():
+            child.wait()
+
+
+def wait_for_signal(every_second: Callable[[], None] = lambda: None) -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with suppress(KeyboardInterrupt):
+        while True:
+            time.sleep(1)
+            every_second()

@@ -1,0 +1,27 @@
+"""What a worker does before its first task, so that the first task is as quick as the rest."""
+
+import gc
+import os
+from typing import Any
+
+from celery import bootsteps
+
+from voicedrift import providers, voice
+from voicedrift.broker.queues import BULK, LIVE, LLM
+from voicedrift.settings import settings, workspace
+
+
+class WarmUp(bootsteps.Step):
+    def __init__(self, worker: Any, **options: Any) -> None:
+        workspace()  # A bad file stops the worker here rather than failing each reply.
+        if not settings().broker_url:
+            return  # An embedded worker often lives for one command, and loads what that needs.
+        served = set(worker.app.amqp.queues.consume_from)
+        if served == {BULK} and hasattr(os, "nice"):
+            os.nice(19)  # On a shared machine, a backfill takes only the CPU that is left.
+        if served & {LIVE, LLM, BULK}:
+            providers.warm_up()
+            voice.embed_locally(["warm"])
+        if BULK in served:
+            voice.warm_up()
+        gc.freeze()
