@@ -101,7 +101,8 @@ class RedisInbox:
             for ticket, answer in answers.items():
                 if Ticket.read(ticket).patience:
                     key = f"{self._KEY}:{ticket}"
-                    pipeline.rpush(key, _encode(answer)).expire(key, 30)
+                    pipeline.rpush(key, _encode(answer))
+                    pipeline.expire(key, 30)
             if remove and answers:
                 pipeline.hdel(self._KEY, *answers)
             pipeline.execute()
