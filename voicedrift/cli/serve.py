@@ -2,7 +2,26 @@
 
 import click
 
+from voicedrift.cli.output import say
+
 
 @click.command()
-def serve() -> None:
-    raise NotImplementedError
+@click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
+@click.option("--port", type=click.IntRange(0, 65535), default=8000, show_default=True)
+def serve(host: str, port: int) -> None:
+    """Serve the HTTP API and the dashboard. With no broker, run the workers too."""
+    run_server(host, port)
+
+
+def run_server(host: str, port: int) -> None:
+    """Returns once a signal has stopped it."""
+    import uvicorn
+
+    from voicedrift.cli.waiting import reach_workers
+    from voicedrift.services import keys
+    from voicedrift.web.app import create_app
+
+    reach_workers()
+    if created := keys.ensure_admin():
+        say(f"Your admin key, shown only now:\n{created.key}")
+    uvicorn.run(create_app(), host=host, port=port, access_log=False)

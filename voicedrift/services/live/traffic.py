@@ -1,0 +1,136 @@
+"""Stored verdicts as an operator reads them: with their text, filtered, and in conversations."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+from sqlmodel import col, select, update
+
+from voicedrift.errors import NotFound
+from voicedrift.models import Event, Reply
+from voicedrift.models.database import reading, writing
+from voicedrift.schemas import Id, Moment, Outcome, Verdict
+from voicedrift.services.live import rows, slow_drift
+from voicedrift.services.live.replies import Undecided
+from voicedrift.services.paging import Page, Paging, page
+from voicedrift.text import storable
+
+EpisodeType = Literal["conversation.drifted", "persona.drifted"]
+
+
+class Transcript(Verdict):
+    """A verdict with all that is stored about its reply, even a blocked one."""
+
+    draft: str | None = Field(description="The reply as submitted. Null if text is not stored.")
+    rewrite: str | None
+    rewrite_score: float | None
+    label: bool | None = Field(description="A person's judgement: true is in voice.")
+    turn: int | None
+    said_at: datetime
+    created_at: datetime
+
+
+class Episode(BaseModel):
+    """A conversation or persona that slid out of voice over several replies."""
+
+    id: str
+    type: EpisodeType
+    created_at: datetime
+    persona: str
+    conversation_id: str | None
+    data: dict[str, Any]
+
+
+class Filter(Paging):
+    persona: Id | None = None
+    conversation_id: Id | None = None
+    since: Moment | None = Field(None, description="Received at or after this time.")
+    until: Moment | None = Field(None, description="Received before this time.")
+
+
+class VerdictFilter(Filter):
+    outcome: Outcome | None = None
+
+
+class EpisodeFilter(Filter):
+    type: EpisodeType | None = None
+
+
+def verdicts(wanted: VerdictFilter) -> Page[Transcript]:
+    # Every other outcome is an alert, and those have smaller indexes of their own.
+    if wanted.outcome not in (None, "shipped"):
+        return alerts(wanted)
+    return _transcripts(select(Reply), col(Reply.created_at), wanted)
+
+
+def alerts(wanted: VerdictFilter) -> Page[Transcript]:
+    """Verdicts whose draft was over the threshold, recovered ones too."""
+    moment = col(Reply.alerted_at)
+    return _transcripts(select(Reply).where(moment.is_not(None)), moment, wanted)
+
+
+def _transcripts(query: Any, moment: Any, wanted: VerdictFilter) -> Page[Transcript]:
+    query = query.where(Reply.state == "done")
+    if wanted.outcome:
+        query = query.where(Reply.outcome == wanted.outcome)
+    return _page(query, Reply, moment, wanted, _transcript)
+
+
+def episodes(wanted: EpisodeFilter) -> Page[Episode]:
+    types = [wanted.type] if wanted.type else ["conversation.drifted", "persona.drifted"]
+    query = select(Event).where(col(Event.type).in_(types))
+    return _page(
+        query, Event, col(Event.created_at), wanted, lambda row: Episode(**row.model_dump())
+    )
+
+
+def failures(wanted: Filter) -> Page[Undecided]:
+    """Replies that were given up on."""
+    query = select(Reply).where(col(Reply.error).is_not(None), Reply.state == "failed")
+    return _page(
+        query, Reply, col(Reply.created_at), wanted, lambda row: Undecided(**row.model_dump())
+    )
+
+
+def _page(query: Any, model: Any, moment: Any, wanted: Filter, show: Any) -> Page[Any]:
+    if wanted.persona:
+        query = query.where(model.persona == wanted.persona)
+    if wanted.conversation_id:
+        query = query.where(model.conversation_id == wanted.conversation_id)
+    if wanted.since:
+        query = query.where(moment >= wanted.since.timestamp())
+    if wanted.until:
+        query = query.where(moment < wanted.until.timestamp())
+    with reading() as db:
+        return page(db, query, (moment, model.id), wanted, show)
+
+
+def conversation(persona: str, conversation_id: str) -> list[Transcript]:
+    """Its verdicts, in the order they were said."""
+    query = select(Reply).where(
+        Reply.conversation_id == storable(conversation_id),
+        Reply.persona == storable(persona),
+        Reply.state == "done",
+    )
+    with reading() as db:
+        found = db.exec(query).all()
+    if not found:
+        raise NotFound(f"Persona {persona!r} has no verdict in conversation {conversation_id!r}.")
+    return [_transcript(reply) for reply in slow_drift.in_order(found)]
+
+
+def set_label(reply_id: str, label: bool | None) -> Transcript:
+    """True is in voice, false is off voice, and None takes the label away."""
+    decided = (col(Reply.id) == storable(reply_id)) & (col(Reply.state) == "done")
+    with writing() as db:
+        db.exec(update(Reply).where(decided).values(label=label))
+        reply = db.exec(select(Reply).where(decided)).first()
+    if reply is None:
+        raise NotFound(f"There is no verdict on reply {reply_id!r}.")
+    return _transcript(reply)
+
+
+def _transcript(reply: Reply) -> Transcript:
+    row = reply.model_dump()
+    shown = row | dict(rows.verdict_of(row)) | {"reasons": row["reasons"] or []}
+    return Transcript.model_validate(shown)
