@@ -1,0 +1,32 @@
+"""A reply's text with the phrases that its reasons quote highlighted."""
+
+import re
+from collections.abc import Iterable
+
+from markupsafe import Markup, escape
+
+from voicedrift.text import quoted_phrases
+
+# Only scripts that put spaces between words have word edges to respect.
+_SPACED_LETTER = "[0-9A-Za-zÀ-ÖØ-öø-ɏͰ-ԯ]"
+
+
+def marked(text: str, reasons: Iterable[str]) -> Markup:
+    """Escaped HTML, with each quoted phrase in `<mark>`."""
+    phrases = sorted({p for p in quoted_phrases(reasons) if p.strip()}, key=len, reverse=True)
+    if not phrases:
+        return escape(text)
+    pieces = re.split(f"({'|'.join(map(_pattern, phrases))})", text, flags=re.IGNORECASE)
+    return Markup().join(
+        Markup("<mark>%s</mark>") % piece if place % 2 else piece
+        for place, piece in enumerate(pieces)
+    )
+
+
+def _pattern(phrase: str) -> str:
+    """Whole words, however they are spaced and whichever apostrophe they use."""
+    words = phrase.split()
+    pattern = re.sub("['’]", "['’]", r"\s+".join(map(re.escape, words)))
+    before = f"(?<!{_SPACED_LETTER})" if re.match(_SPACED_LETTER, words[0][0]) else ""
+    after = f"(?!{_SPACED_LETTER})" if re.match(_SPACED_LETTER, words[-1][-1]) else ""
+    return before + pattern + after
