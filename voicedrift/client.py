@@ -8,18 +8,23 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cache
-from typing import Any, TypedDict, TypeVar, Unpack
+from threading import Event
+from typing import Any, TypedDict, Unpack
 
 from celery import Celery
 
 from voicedrift.broker import queues
 from voicedrift.broker.app import create_app, reaching
 from voicedrift.broker.inbox import Ticket, inbox_at
-from voicedrift.errors import BrokerUnavailable, InvalidInput, VerdictTimeout, VoicedriftError
+from voicedrift.errors import (
+    BrokerUnavailable,
+    DatabaseUnavailable,
+    InvalidInput,
+    VerdictTimeout,
+    VoicedriftError,
+)
 from voicedrift.schemas import Submission, Verdict, parse
 from voicedrift.settings import Settings, settings
-
-Result = TypeVar("Result")
 
 
 class Details(TypedDict, total=False):
@@ -36,9 +41,14 @@ class _Call:
     future: Future[Any]
     timeout: float
     late: VoicedriftError
+    #: Set when the caller stops waiting, so that its thread does too.
+    gone: Event
 
     def result(self) -> Any:
-        wait([self.future], self.timeout)
+        try:
+            wait([self.future], self.timeout)
+        finally:
+            self.gone.set()
         return self._outcome()
 
     async def aresult(self) -> Any:
@@ -46,6 +56,7 @@ class _Call:
         try:
             await asyncio.wait([awaited], timeout=self.timeout)
         finally:
+            self.gone.set()
             if not awaited.cancel() and not awaited.cancelled():
                 awaited.exception()  # Marks it as seen; it is raised below.
         return self._outcome()
@@ -53,7 +64,9 @@ class _Call:
     def _outcome(self) -> Any:
         if self.future.cancel() or not self.future.done():
             raise self.late
-        return self.future.result()
+        if (result := self.future.result()) is None:
+            raise self.late
+        return result
 
 
 @dataclass(frozen=True)
@@ -94,8 +107,8 @@ class Client:
     ) -> Handle:
         """Queue a reply and return at once."""
         reply = Submission.of(persona, text=text, id=id, conversation_id=conversation_id, **details)
-        self._submitting(reply, timeout).result()
-        return Handle(reply.id, self, reply)
+        handle: Handle = self._submitting(reply, timeout).result()
+        return handle
 
     def check(
         self,
@@ -124,8 +137,8 @@ class Client:
     ) -> Handle:
         """`submit`, without blocking the event loop."""
         reply = Submission.of(persona, text=text, id=id, conversation_id=conversation_id, **details)
-        await self._submitting(reply, timeout).aresult()
-        return Handle(reply.id, self, reply)
+        handle: Handle = await self._submitting(reply, timeout).aresult()
+        return handle
 
     async def acheck(
         self,
@@ -143,40 +156,45 @@ class Client:
         return verdict
 
     def _submitting(self, reply: Submission, timeout: float) -> _Call:
-        late = BrokerUnavailable(
-            f"The broker did not take reply {reply.id} within {timeout:g} s; "
-            "check Redis and submit it again under the same id."
+        def work(_end: float, _gone: Event) -> Handle:
+            self._enqueue(reply)
+            return Handle(reply.id, self, reply)
+
+        kind = BrokerUnavailable if self._url else DatabaseUnavailable
+        late = kind(
+            f"Reply {reply.id!r} was not accepted within {_checked(timeout):g} s; "
+            "run `voicedrift doctor`, and submit it again under the same id."
         )
-        return _start(lambda _: self._enqueue(reply), timeout, late)
+        return _start(work, timeout, late)
 
     def _checking(self, reply: Submission, timeout: float, *, hurry: bool = True) -> _Call:
         late = VerdictTimeout(
-            f"Reply {reply.id} got no verdict within {timeout:g} s; "
+            f"Reply {reply.id!r} got no verdict within {_checked(timeout):g} s; "
             "run `voicedrift doctor` to see whether the broker and a live worker are up."
         )
-        return _start(lambda end: self._verdict(reply, end, hurry, late), timeout, late)
+        return _start(lambda end, gone: self._verdict(reply, end, hurry, gone), timeout, late)
 
     def _enqueue(self, reply: Submission) -> None:
         if not self._url:
             _embedded().accept(reply)  # A memory broker dies with the process.
         self._send(reply, Ticket.issue(0))
 
-    def _verdict(self, reply: Submission, end: float, hurry: bool, late: Exception) -> Verdict:
+    def _verdict(self, reply: Submission, end: float, hurry: bool, gone: Event) -> Verdict | None:
         """With `hurry`, a recovery that cannot finish in time gives way to the draft."""
+        if not self._url:
+            _embedded().start()  # First, so that the ticket tells the time that is really left.
         pause = 0.02
-        while (left := end - time.monotonic()) > 0:
-            ticket = Ticket.issue(max(left, 0.001), hurry)
+        while True:
+            ticket = Ticket.issue(max(end - time.monotonic(), 0.001), hurry)
             self._send(reply, ticket)
             try:
-                answer = inbox_at(self._url).wait(ticket, end - time.monotonic())
+                answer = inbox_at(self._url).wait(ticket, end - time.monotonic(), gone)
             except TimeoutError:
-                break
+                return None
             if isinstance(answer, VoicedriftError):
                 raise answer
-            if answer:
+            if answer or gone.wait(pause := min(pause * 2, 0.5)):
                 return answer
-            time.sleep(pause := min(pause * 2, 0.5))
-        raise late
 
     def _send(self, reply: Submission, ticket: str) -> None:
         app = _app(self._url) if self._url else _embedded().start()
@@ -192,10 +210,16 @@ class Client:
             )
 
 
-def _start(work: Callable[[float], object], timeout: float, late: VoicedriftError) -> _Call:
-    if not 0 < timeout <= 86400:
+def _checked(timeout: float) -> float:
+    if not isinstance(timeout, int | float) or not 0 < timeout <= 86400:
         raise InvalidInput("`timeout` must be more than 0 and at most 86,400 seconds.")
-    return _Call(_threads().submit(work, time.monotonic() + timeout), timeout, late)
+    return timeout
+
+
+def _start(work: Callable[[float, Event], object], timeout: float, late: VoicedriftError) -> _Call:
+    """`work` gets the deadline, and returns None if it ran out of time."""
+    gone = Event()
+    return _Call(_threads().submit(work, time.monotonic() + timeout, gone), timeout, late, gone)
 
 
 def _embedded() -> Any:

@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from queue import Empty, SimpleQueue
+from threading import Event
 from typing import NamedTuple, Protocol
 
 from voicedrift.broker.app import SOCKET_TIMEOUT, reaching
@@ -44,8 +45,8 @@ class Inbox(Protocol):
     def put(self, ticket: str, submission: str) -> None:
         """Raises Overloaded when the backlog is full."""
 
-    def wait(self, ticket: str, seconds: float) -> Answer:
-        """Raises TimeoutError."""
+    def wait(self, ticket: str, seconds: float, gone: Event) -> Answer:
+        """Raises TimeoutError, and may do so early once the caller is `gone`."""
 
     def read(self, tickets: Sequence[str]) -> list[bytes | str | None]: ...
 
@@ -82,11 +83,11 @@ class RedisInbox:
             if self._put_if_room([self._KEY], [ticket, submission, settings().max_backlog]) < 0:
                 raise Overloaded.backlog(settings().max_backlog)
 
-    def wait(self, ticket: str, seconds: float) -> Answer:
+    def wait(self, ticket: str, seconds: float, gone: Event) -> Answer:
         deadline = time.monotonic() + seconds
         with reaching(self._url):
             # Redis reads a timeout that rounds to 0 ms as "for ever".
-            while (left := deadline - time.monotonic()) > 0.002:
+            while (left := deadline - time.monotonic()) > 0.002 and not gone.is_set():
                 popped = self._redis.blpop([f"{self._KEY}:{ticket}"], min(left, SOCKET_TIMEOUT / 2))
                 if popped:
                     return _decode(popped[1])
@@ -141,7 +142,7 @@ class MemoryInbox:
         if Ticket.read(ticket).patience:
             self._answers[ticket] = SimpleQueue()
 
-    def wait(self, ticket: str, seconds: float) -> Answer:
+    def wait(self, ticket: str, seconds: float, gone: Event) -> Answer:
         try:
             return self._answers[ticket].get(timeout=max(seconds, 0))
         except Empty:
