@@ -1,6 +1,5 @@
 """A Celery app that keeps to itself, even inside a host app that has its own."""
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from urllib.parse import urlsplit
@@ -9,6 +8,7 @@ from celery import Celery
 from celery.app.utils import Settings
 from kombu import Exchange, Queue
 from kombu.exceptions import KombuError
+from kombu.pools import ProducerPool
 
 from voicedrift.broker import queues
 from voicedrift.errors import BrokerUnavailable
@@ -59,8 +59,6 @@ def create_app(broker_url: str | None) -> Celery:
             "socket_timeout": SOCKET_TIMEOUT,
             "socket_connect_timeout": SOCKET_TIMEOUT,
             "socket_keepalive": True,
-            # kombu shares pools between equal connections; a forked child needs its own.
-            "voicedrift_process": os.getpid(),
         },
         task_publish_retry_policy={"max_retries": 1, "interval_start": 0, "interval_step": 0},
         # The database and the inbox are the record of work, so a message need not outlive its
@@ -82,6 +80,10 @@ def create_app(broker_url: str | None) -> Celery:
     if not broker_url:
         app.conf.broker_transport = "voicedrift.broker.memory:Transport"
     app.conf.__class__ = _OwnSettings
+    # Celery's usual pools share one limit in a process, so ours would resize the host's.
+    app._pool = app.connection_for_write().Pool(app.conf.broker_pool_limit)
+    app.amqp._producer_pool = ProducerPool(app._pool, limit=app.conf.broker_pool_limit)
+    app._ensure_after_fork()
     return app
 
 
