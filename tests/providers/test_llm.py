@@ -74,6 +74,15 @@ def test_a_reasoning_model_with_a_small_context_still_answers(server, pace):
     assert complete(MESSAGES, pace, max_tokens=200) == "Arr."
 
 
+def test_a_limit_above_the_models_own_is_dropped(server, pace):
+    def chat(messages):
+        limited = "max_tokens" in server.requests[-1].body
+        return error("max_tokens is too large: 20000.")(messages) if limited else "Arr."
+
+    server.chat = chat
+    assert complete(MESSAGES, pace, max_tokens=20_000) == "Arr."
+
+
 def test_blank_lines_do_not_put_off_the_timeout(server, configure, pace):
     configure(VOICEDRIFT_LLM_TIMEOUT=0.1)
     server.chat = lambda messages: Response({"choices": []}, padding=100)

@@ -18,6 +18,8 @@ LLM = Service(
 
 # Reasoning counts against the token limit, so a model seen to reason gets this much more.
 REASONING_TOKENS = 8_192
+# A token limit up to this is not what makes a request too long.
+_SAFE_LIMIT = 2_048
 _TOKENS_PER_MESSAGE = 4
 # Servers that do not parse reasoning leave it in the answer, some without its opening tag.
 _THINKING = re.compile(r"\A(\s*<think>.*?(</think>|\Z)|((?!<think>).)*?\n</think>)", re.DOTALL)
@@ -99,8 +101,8 @@ def _ask(
         if field == "max_tokens" and "Use 'max_completion_tokens'" in failed.detail:
             habits.limit_field = "max_completion_tokens"
             return _ask(messages, pace, max_tokens, habits)
-        if failed.cause is Cause.TOO_LONG and has_room and limited:
-            # The room for reasoning may be more than the context; then the context is the limit.
+        if failed.cause is Cause.TOO_LONG and limited and limit > _SAFE_LIMIT:
+            # The limit may be more than the model allows; then the model's own applies.
             return _ask(messages, pace, max_tokens, habits, limited=False)
         answer = _read_failure(failed)
     if answer.cut_off and answer.reasoned and not has_room:
