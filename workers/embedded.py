@@ -2,8 +2,11 @@
 
 import os
 import threading
+import time
+from typing import Any
 
-from celery import Celery, _state, beat
+from celery import Celery, beat, signals
+from celery.utils.dispatch.signal import NO_RECEIVERS
 from celery.worker import WorkController
 
 from voicedrift import providers, voice
@@ -31,18 +34,31 @@ def start(*, schedule: bool = True) -> Celery:
         if _owner is None:
             _start_worker()
             if schedule:
-                service = beat.Service(app, max_interval=2)
-                threading.Thread(target=service.start, name="voicedrift-beat", daemon=True).start()
+                threading.Thread(target=_keep_time, name="voicedrift-beat", daemon=True).start()
             # Before the thread pools refuse new work, which is earlier than `atexit`.
             threading._register_atexit(stop)  # type: ignore[attr-defined]
             _owner = os.getpid()
     return app
 
 
+def _keep_time() -> None:
+    """Beat's own service would write files to the working folder and run the host's `beat_init`."""
+    scheduler = beat.Scheduler(app, max_interval=2)
+    while True:
+        time.sleep(max(scheduler.tick(), 0))
+
+
+class _Worker(WorkController):
+    def on_before_init(self, **_: Any) -> None:
+        # Signals are global, and a host app's handlers would take its web process for a worker.
+        for signal in (signals.worker_init, signals.worker_shutdown):
+            signal.sender_receivers_cache[self] = NO_RECEIVERS
+
+
 def _start_worker() -> None:
-    ready, host_may_not_wait = threading.Event(), _state.task_join_will_block()
+    ready = threading.Event()
     app.conf.worker_enable_remote_control = False
-    worker = WorkController(
+    worker = _Worker(
         app=app,
         hostname="embedded@voicedrift",
         pool_cls=memory.Pool,
@@ -55,8 +71,6 @@ def _start_worker() -> None:
     threading.Thread(target=worker.start, name="voicedrift-worker", daemon=True).start()
     if not ready.wait(30):
         raise RuntimeError("The embedded worker did not start.")
-    # A worker forbids `AsyncResult.get()` in its whole process, which is the host app's too.
-    _state._set_task_join_will_block(host_may_not_wait)
 
 
 def accept(reply: Submission) -> None:

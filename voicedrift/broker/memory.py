@@ -8,6 +8,7 @@ from contextlib import suppress
 from queue import Empty
 from typing import Any
 
+from celery import _state
 from celery.concurrency.base import BasePool, apply_target
 from kombu.transport import memory
 
@@ -51,6 +52,11 @@ class Pool(BasePool):
 
     body_can_be_buffer = True
     signal_safe = False
+
+    @property
+    def task_join_will_block(self) -> bool:
+        """Left as it is: true forbids `AsyncResult.get()` in the host app's whole process."""
+        return bool(_state.task_join_will_block())
 
     def on_start(self) -> None:
         self._executors = {
