@@ -19,15 +19,15 @@ _log = logging.getLogger(__name__)
 
 
 def command(role: str, loglevel: str) -> list[str]:
+    shared = [f"--hostname={role}-{os.getpid()}@%h", f"--loglevel={loglevel}"]
     if role == SCHEDULE:
-        return [*CELERY, "beat", f"--loglevel={loglevel}"]
+        return [*CELERY, "beat", "--enable-remote-control", *shared]
     return [
         *CELERY,
         "worker",
         f"--queues={','.join(ROLES[role])}",
         f"--concurrency={sum(THREADS[queue] for queue in ROLES[role])}",
-        f"--hostname={role}-{os.getpid()}@%h",
-        f"--loglevel={loglevel}",
+        *shared,
         "--without-mingle",
         "--without-gossip",
     ]
@@ -35,6 +35,9 @@ def command(role: str, loglevel: str) -> list[str]:
 
 def run(roles: Sequence[str], loglevel: str) -> None:
     """Until SIGINT or SIGTERM. With one role, this process becomes it."""
+    # Celery reads any option from these, such as CELERY_BEAT_SCHEDULER. They are a host app's.
+    for name in [name for name in os.environ if name.startswith("CELERY_")]:
+        del os.environ[name]
     commands = {role: command(role, loglevel) for role in roles}
     if len(roles) == 1:
         os.execv(sys.executable, commands[roles[0]])
