@@ -1,5 +1,7 @@
 """How long the queues are, and who serves them."""
 
+import glob
+import socket
 from collections import Counter
 
 from celery import Celery
@@ -25,3 +27,11 @@ def workers(app: Celery, seconds: float = 1.5) -> Counter[str]:
     with reaching(settings().broker_url):
         answers = app.control.inspect(timeout=seconds).active_queues() or {}
     return Counter(queue["name"] for queues in answers.values() for queue in queues)
+
+
+def local_process(app: Celery, role: str, seconds: float) -> str | None:
+    """The name of a process that `voicedrift worker` or `schedule` runs here, if one answers."""
+    pattern = f"{role}-*@{glob.escape(socket.gethostname())}"
+    with reaching(settings().broker_url):
+        asked = app.control.inspect(timeout=seconds, limit=1, pattern=pattern, matcher="glob")
+        return next(iter(asked.ping() or ()), None)
