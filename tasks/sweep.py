@@ -20,7 +20,8 @@ from voicedrift.tasks.scoring import inbox, recover_reply, retry_reply
 _SHORT_QUEUE = 200
 
 
-@task(UPKEEP, expires=10)
+# Without events: sixty of these a minute would bury every other task in Flower.
+@task(UPKEEP, expires=10, send_events=False)
 def sweep_overdue() -> None:
     has_room = {queue: length < _SHORT_QUEUE for queue, length in waiting(app).items()}
     if has_room[LIVE]:
@@ -49,7 +50,7 @@ def _adopt_forgotten_tickets() -> None:
         inbox.remove(tickets)
 
 
-@task(UPKEEP, expires=10)
+@task(UPKEEP, expires=10, send_events=False)
 def watch_slow_drift(settle: bool = True) -> None:
     endpoints, more = slow_drift.watch(settle=settle)
     webhooks.wake(endpoints)
