@@ -80,6 +80,12 @@ def detail(name: str) -> PersonaDetail:
     )
 
 
+def require_fingerprint(name: str) -> None:
+    """Raises what scoring a reply for this persona would."""
+    with reading() as db:
+        contracts.terms_of(db, name)
+
+
 def set_contract(name: str, change: ContractChange) -> Contract:
     with writing() as db:
         persona = fingerprints.lock_persona(db, name)
