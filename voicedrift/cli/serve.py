@@ -15,13 +15,16 @@ def serve(host: str, port: int) -> None:
 
 def run_server(host: str, port: int) -> None:
     """Returns once a signal has stopped it."""
-    import uvicorn
-
     from voicedrift.cli.waiting import reach_workers
     from voicedrift.services import keys
+    from voicedrift.web import server
     from voicedrift.web.app import create_app
 
-    reach_workers()
-    if created := keys.ensure_admin():
-        say(f"Your admin key, shown only now:\n{created.key}")
-    uvicorn.run(create_app(), host=host, port=port, access_log=False)
+    # The port first: if it is taken, no worker has started and no key has been made.
+    with server.listen(host, port) as listener:
+        reach_workers(builds=True)
+        app, url = create_app(), server.url_of(listener)
+        if created := keys.ensure_admin():
+            say(f"Your admin key, shown only now:\n{created.key}")
+        say(f"Serving the dashboard at {url} and the API's manual at {url}/docs")
+        server.run(app, listener)

@@ -4,7 +4,7 @@ import base64
 from collections.abc import Callable
 from typing import Annotated, Any, Generic, TypeVar
 
-from pydantic import BaseModel, Field, FiniteFloat, TypeAdapter
+from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, TypeAdapter
 from sqlmodel import Session
 
 from voicedrift.errors import InvalidInput
@@ -16,6 +16,9 @@ _PLACE = TypeAdapter(tuple[FiniteFloat, str])
 
 
 class Paging(BaseModel):
+    # A misspelt filter must not pass for no filter.
+    model_config = ConfigDict(extra="forbid")
+
     cursor: Annotated[str | None, Field(description="The last page's `next_cursor`.")] = None
     limit: Annotated[int, Field(ge=1, le=1000)] = 50
 
@@ -23,6 +26,10 @@ class Paging(BaseModel):
 class Page(BaseModel, Generic[Item]):
     items: list[Item]
     next_cursor: str | None = Field(description="Null on the last page.")
+
+    @classmethod
+    def whole(cls, items: list[Item]) -> "Page[Item]":
+        return cls(items=items, next_cursor=None)
 
 
 def page(

@@ -1,0 +1,1 @@
+"""What `voicedrift serve` answers: the HTTP API and the dashboard."""

@@ -4,7 +4,8 @@ from datetime import datetime
 from typing import Any, Literal
 
 from pydantic import BaseModel, Field
-from sqlmodel import col, select, update
+from sqlalchemy.orm import aliased
+from sqlmodel import Session, col, func, select, tuple_, update
 
 from voicedrift.errors import NotFound
 from voicedrift.models import Event, Reply
@@ -39,6 +40,15 @@ class Episode(BaseModel):
     persona: str
     conversation_id: str | None
     data: dict[str, Any]
+
+
+class Conversation(BaseModel):
+    id: str
+    persona: str
+    replies: int
+    alerts: int
+    first_at: datetime
+    last_at: datetime
 
 
 class Filter(Paging):
@@ -105,6 +115,37 @@ def _page(query: Any, model: Any, moment: Any, wanted: Filter, show: Any) -> Pag
         return page(db, query, (moment, model.id), wanted, show)
 
 
+def conversations(wanted: Filter) -> Page[Conversation]:
+    """Each is found by its first reply, so that it keeps its place as it grows."""
+    other = aliased(Reply)
+    same = (other.conversation_id == Reply.conversation_id, other.persona == Reply.persona)
+    earlier = tuple_(col(other.created_at), col(other.id)) < tuple_(
+        col(Reply.created_at), col(Reply.id)
+    )
+    query = select(Reply.id, Reply.created_at, Reply.persona, Reply.conversation_id).where(
+        col(Reply.conversation_id).is_not(None), ~select(other.id).where(*same, earlier).exists()
+    )
+    firsts = _page(query, Reply, col(Reply.created_at), wanted, lambda row: row)
+    with reading() as db:
+        items = [_summary(db, first) for first in firsts.items]
+    return Page(items=items, next_cursor=firsts.next_cursor)
+
+
+def _summary(db: Session, first: Any) -> Conversation:
+    query = select(func.count(), func.count(col(Reply.alerted_at)), func.max(Reply.created_at))
+    replies, alerts, last_at = db.exec(
+        query.where(Reply.conversation_id == first.conversation_id, Reply.persona == first.persona)
+    ).one()
+    return Conversation(
+        id=first.conversation_id,
+        persona=first.persona,
+        replies=replies,
+        alerts=alerts,
+        first_at=first.created_at,
+        last_at=last_at or first.created_at,
+    )
+
+
 def conversation(persona: str, conversation_id: str) -> list[Transcript]:
     """Its verdicts, in the order they were said."""
     query = select(Reply).where(
@@ -119,15 +160,23 @@ def conversation(persona: str, conversation_id: str) -> list[Transcript]:
     return [_transcript(reply) for reply in slow_drift.in_order(found)]
 
 
-def set_label(reply_id: str, label: bool | None) -> Transcript:
-    """True is in voice, false is off voice, and None takes the label away."""
-    decided = (col(Reply.id) == storable(reply_id)) & (col(Reply.state) == "done")
-    with writing() as db:
-        db.exec(update(Reply).where(decided).values(label=label))
-        reply = db.exec(select(Reply).where(decided)).first()
+def transcript(reply_id: str) -> Transcript:
+    with reading() as db:
+        reply = db.exec(select(Reply).where(_decided(reply_id))).first()
     if reply is None:
         raise NotFound(f"There is no verdict on reply {reply_id!r}.")
     return _transcript(reply)
+
+
+def set_label(reply_id: str, label: bool | None) -> Transcript:
+    """True is in voice, false is off voice, and None takes the label away."""
+    with writing() as db:
+        db.exec(update(Reply).where(_decided(reply_id)).values(label=label))
+    return transcript(reply_id)
+
+
+def _decided(reply_id: str) -> Any:
+    return (col(Reply.id) == storable(reply_id)) & (col(Reply.state) == "done")
 
 
 def _transcript(reply: Reply) -> Transcript:

@@ -1,0 +1,86 @@
+"""Reading a request's body, and giving up on it as soon as it passes a limit."""
+
+import json
+import re
+from array import array
+from collections.abc import AsyncIterator
+from itertools import accumulate
+from typing import Any
+
+from fastapi import Request
+from starlette.datastructures import MutableHeaders
+from starlette.requests import ClientDisconnect
+
+from voicedrift import limits
+from voicedrift.errors import InvalidInput, TooLarge
+
+# Metadata may use the whole limit, and in a batch it lies three levels down.
+_DEPTH = limits.JSON_DEPTH + 3
+_ESCAPE = re.compile(rb"\\.", re.DOTALL)
+_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
+_NOT_BRACKETS = bytes(set(range(256)) - set(b"[{]}"))
+
+
+async def chunks(request: Request, limit: int) -> AsyncIterator[bytes]:
+    too_large = TooLarge(f"The body is over the limit of {limit:,} bytes; send it in parts.")
+    if int(request.headers.get("content-length", 0)) > limit:
+        raise too_large
+    size = 0
+    try:
+        async for chunk in request.stream():
+            size += len(chunk)
+            if size > limit:
+                raise too_large
+            yield chunk
+    except ClientDisconnect:
+        raise InvalidInput("The connection closed before the body ended.") from None
+
+
+class Nesting:
+    """Follows the depth of JSON that arrives in pieces, without parsing it."""
+
+    def __init__(self) -> None:
+        self.deepest = self._depth = self._in_string = 0
+        self._half_escape = b""
+
+    def add(self, chunk: bytes) -> None:
+        plain = _ESCAPE.sub(b"", self._half_escape + chunk)
+        self._half_escape = b"\\" * plain.endswith(b"\\")
+        parts = plain.split(b'"')
+        outside = b"".join(parts[self._in_string :: 2])
+        self._in_string = (self._in_string + len(parts) - 1) % 2
+        steps = array("b", outside.translate(_STEPS, _NOT_BRACKETS))
+        self.deepest = max(self.deepest, max(accumulate(steps, initial=self._depth)))
+        self._depth += sum(steps)
+
+
+class _Parsed(Request):
+    def __init__(self, request: Request, body: bytes) -> None:
+        # The API takes nothing but JSON, whatever `curl -d` calls it.
+        MutableHeaders(scope=request.scope)["content-type"] = "application/json"
+        super().__init__(request.scope, request.receive)
+        self._bytes = body
+        try:
+            self._value = json.loads(body.decode("utf-8-sig")) if body else None
+        except ValueError as error:
+            cause = error if isinstance(error, json.JSONDecodeError) else "in UTF-8"
+            raise InvalidInput(f"The body is not valid JSON ({cause}).") from None
+
+    async def body(self) -> bytes:
+        return self._bytes
+
+    async def json(self) -> Any:
+        return self._value
+
+
+async def with_json(request: Request) -> Request:
+    """The same request, its body read and parsed."""
+    nesting, received = Nesting(), []
+    async for chunk in chunks(request, limits.REQUEST_BYTES):
+        received.append(chunk)
+        nesting.add(chunk)
+        if nesting.deepest > _DEPTH:
+            raise TooLarge(
+                f"The body is nested deeper than the limit of {limits.JSON_DEPTH} levels."
+            )
+    return _Parsed(request, b"".join(received))

@@ -1,0 +1,74 @@
+"""Threads that read a run's source into the database after its request has been answered."""
+
+import asyncio
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, wait
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+
+from voicedrift.errors import Overloaded, VoicedriftError, WorkFailed
+from voicedrift.services.rescoring.feeding import feed
+from voicedrift.services.rescoring.sources import Options, Source
+from voicedrift.tasks import webhooks
+from voicedrift.tasks.rescore import rescore_chunk
+from voicedrift.web.api import failures, waking
+
+AT_ONCE = 4
+_DRAIN_SECONDS = 5
+
+#: One for each place taken, done when it is given back.
+_places: set[Future[None]] = set()
+_stopping = threading.Event()
+
+
+@contextmanager
+def place() -> Iterator[None]:
+    """Room for one more source. Taken before an upload, which bounds the disk they fill too."""
+    if len(_places) >= AT_ONCE:
+        raise Overloaded(f"{AT_ONCE} runs are being read already; start this one a little later.")
+    _places.add(taken := Future[None]())
+    try:
+        yield
+    finally:
+        _places.remove(taken)
+        taken.set_result(None)
+
+
+async def start(
+    name: str,
+    opening: Callable[[], AbstractContextManager[Source]],
+    options: Options,
+    held: ExitStack,
+) -> str:
+    """The run's id, once it has a first chunk. `held` is closed when the source has been read."""
+    started: Future[str] = Future()
+    started.set_running_or_notify_cancel()
+
+    def on_chunk(run_id: str) -> None:
+        if not started.done():
+            started.set_result(run_id)
+        if _stopping.is_set():
+            raise WorkFailed("The server stopped before it had read the log; start the run again.")
+        with waking.or_leave_to_sweep():
+            rescore_chunk.delay()
+
+    def read() -> None:
+        try:
+            with held, opening() as source:
+                fed = feed(name, source, options, on_chunk=on_chunk, resume=False)
+            with waking.or_leave_to_sweep():
+                webhooks.wake(fed.endpoints)
+        except Exception as error:
+            known = error if isinstance(error, VoicedriftError) else failures.unexpected(error)
+            if not started.done():  # After that, the run itself shows the failure.
+                started.set_exception(known)
+
+    threading.Thread(target=read, name="voicedrift-feeder", daemon=True).start()
+    return await asyncio.wrap_future(started)
+
+
+def drain() -> None:
+    """Let short logs finish. A long one fails its run, saying why, and its file is removed."""
+    wait(set(_places), _DRAIN_SECONDS)
+    _stopping.set()
+    wait(set(_places), _DRAIN_SECONDS)

@@ -1,0 +1,29 @@
+"""What load balancers and Prometheus ask."""
+
+from fastapi import APIRouter, Response
+from fastapi.responses import PlainTextResponse
+
+from voicedrift.broker import depth
+from voicedrift.errors import BrokerUnavailable
+from voicedrift.services import metrics
+from voicedrift.tasks.app import app
+from voicedrift.web.api import access
+
+router = access.router_for(access.AdminKey, "monitoring", prefix="")
+open_router = APIRouter(tags=["monitoring"])
+
+
+@open_router.get("/healthz", openapi_extra={"security": []})
+async def check_health() -> dict[str, str]:
+    """Says that this server answers. `voicedrift doctor` checks what it depends on."""
+    return {"status": "ok"}
+
+
+@router.get("/metrics", response_class=PlainTextResponse)
+def read_metrics() -> Response:
+    """For Prometheus. Every server gives the same figures, those of the whole system."""
+    try:
+        queues = depth.waiting(app)
+    except BrokerUnavailable:
+        queues = None
+    return PlainTextResponse(metrics.exposition(queues), media_type=metrics.CONTENT_TYPE)

@@ -1,0 +1,110 @@
+"""Personas, their contracts, and the builds and versions of their fingerprints."""
+
+from typing import Annotated
+
+from fastapi import Query, Response
+from pydantic import BaseModel, ConfigDict, Field, field_validator
+
+from voicedrift.schemas import Contract, ContractChange, Example, Id, Sources
+from voicedrift.services.paging import Page
+from voicedrift.services.personas import builds, calibration, catalog, fingerprints
+from voicedrift.services.personas.builds import BuildStatus
+from voicedrift.services.personas.calibration import Calibration
+from voicedrift.services.personas.catalog import Likeness, PersonaDetail, PersonaSummary
+from voicedrift.tasks.app import about
+from voicedrift.tasks.fingerprint import build_fingerprint
+from voicedrift.web.api import access, waking
+from voicedrift.web.api.paths import PathId
+
+router = access.router_for(access.AdminKey, "personas")
+
+
+class BuildSources(Sources):
+    """What a fingerprint is built from. In a rebuild, whatever is left out stays."""
+
+    @field_validator("examples", mode="before", json_schema_input_type=list[Example | str] | None)
+    @classmethod
+    def _plain_texts_too(cls, examples: object) -> object:
+        if not isinstance(examples, list):
+            return examples
+        return [{"text": each} if isinstance(each, str) else each for each in examples]
+
+
+class NewPersona(BuildSources):
+    name: Id
+    contract: ContractChange = ContractChange()
+
+
+class Rollback(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    version: int | None = Field(None, ge=1, description="Default: the one before.")
+
+
+@router.get("/personas")
+def list_personas() -> Page[PersonaSummary]:
+    return Page.whole(catalog.summaries())
+
+
+@router.post("/personas", status_code=202)
+def add_persona(body: NewPersona, response: Response) -> BuildStatus:
+    """Store a persona and start its first build. Poll the `Location` header's path."""
+    sources = Sources(**{name: getattr(body, name) for name in Sources.model_fields})
+    return _publish(builds.add(body.name, sources, body.contract), response)
+
+
+@router.get("/personas/{name}")
+def read_persona(name: PathId) -> PersonaDetail:
+    return catalog.detail(name)
+
+
+@router.delete("/personas/{name}", status_code=204)
+def remove_persona(name: PathId) -> None:
+    """Its verdicts stay until they are purged."""
+    catalog.remove(name)
+
+
+@router.patch("/personas/{name}/contract")
+def change_contract(name: PathId, change: ContractChange) -> Contract:
+    """The next reply is scored under it."""
+    return catalog.set_contract(name, change)
+
+
+@router.post("/personas/{name}/builds", status_code=202)
+def rebuild_persona(
+    name: PathId, response: Response, changed: BuildSources | None = None
+) -> BuildStatus:
+    """The active version stays until the new one is ready."""
+    return _publish(builds.rebuild(name, changed or Sources()), response)
+
+
+@router.get("/builds/{id}")
+def read_build(id: PathId) -> BuildStatus:
+    return builds.status(id)
+
+
+@router.post("/personas/{name}/rollback")
+def roll_back_persona(name: PathId, body: Rollback | None = None) -> PersonaDetail:
+    """Make another fingerprint version the active one."""
+    fingerprints.rollback(name, body.version if body else None)
+    return catalog.detail(name)
+
+
+@router.post("/personas/{name}/calibrate")
+def calibrate_persona(name: PathId) -> Calibration:
+    """Learn a new fingerprint version from stored traffic and its labels, and activate it."""
+    return calibration.calibrate(name, calibration.stored(name))
+
+
+@router.get("/likenesses")
+def compare_personas(persona: Annotated[list[Id] | None, Query()] = None) -> Page[Likeness]:
+    """How alike each pair of the named personas, or of all, sounds: from 0 to 1."""
+    return Page.whole(catalog.compare(persona or []))
+
+
+def _publish(build_id: str, response: Response) -> BuildStatus:
+    build = builds.status(build_id)
+    with waking.or_leave_to_sweep():
+        build_fingerprint.apply_async((build_id,), argsrepr=about(build.persona, build_id))
+    response.headers["Location"] = f"/v1/builds/{build_id}"
+    return build

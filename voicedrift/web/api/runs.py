@@ -1,0 +1,139 @@
+"""Rescoring runs: upload a log or take stored traffic, follow the run, download its results."""
+
+from contextlib import ExitStack, nullcontext
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Annotated, Literal
+
+import anyio
+from fastapi import Query, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import HTMLResponse, StreamingResponse
+from pydantic import BaseModel, ConfigDict, Field
+
+from voicedrift import limits
+from voicedrift.chatlogs import open_log
+from voicedrift.errors import Unavailable
+from voicedrift.schemas import Id, Moment, Scoring, parse
+from voicedrift.services.paging import Page, Paging
+from voicedrift.services.rescoring import export, runs
+from voicedrift.services.rescoring.runs import RunStatus
+from voicedrift.services.rescoring.sources import Options, StoredTraffic
+from voicedrift.settings import Threshold
+from voicedrift.web.api import access, bodies, feeders
+from voicedrift.web.api.paths import PathId
+
+router = access.router_for(access.AdminKey, "runs")
+
+Pairs = list[Annotated[Id, Field(pattern="=")]]
+_BINARY = {"schema": {"type": "string", "format": "binary"}}
+_MEDIA_TYPES = {"jsonl": "application/x-ndjson", "csv": "text/csv", "html": "text/html"}
+
+
+class Upload(BaseModel):
+    """The options of `voicedrift rescore`."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    name: Id = Field("upload", description="The file's name, shown as the run's source.")
+    persona: Id | None = Field(None, description="For replies that name no persona of their own.")
+    version: int | None = Field(None, ge=1, description="That persona's fingerprint version.")
+    threshold: Threshold | None = None
+    scoring: Scoring | None = None
+    speaker: Pairs = Field([], description="`SPEAKER=PERSONA`, or `SPEAKER=` to leave them out.")
+    column: Pairs = Field([], description="`FIELD=NAME`, such as `text=answer`.")
+    format: Id | None = Field(None, description="The log's format, if it is not recognised.")
+    encoding: Id | None = Field(None, description="The log's encoding, if it is not recognised.")
+    date_order: Literal["dmy", "mdy"] | None = None
+
+
+class Stored(Options):
+    since: Moment | None = Field(None, description="Only replies received from then on.")
+
+
+@router.post(
+    "/runs",
+    status_code=202,
+    openapi_extra={
+        "requestBody": {"required": True, "content": {"application/octet-stream": _BINARY}}
+    },
+)
+async def rescore_log(
+    upload: Annotated[Upload, Query()], request: Request, response: Response
+) -> RunStatus:
+    """The body is the log file itself. Poll the `Location` header's path."""
+    speakers = {speaker: persona or None for speaker, persona in _pairs(upload.speaker).items()}
+    shared = upload.model_dump(include=set(Options.model_fields))
+    options = parse(Options, shared | {"speakers": speakers})
+    reading = upload.model_dump(include={"format", "encoding", "date_order"})
+    with ExitStack() as held:
+        held.enter_context(feeders.place())
+        path = await _save(request, held)
+        run_id = await feeders.start(
+            upload.name,
+            lambda: open_log(path, columns=_pairs(upload.column), **reading),
+            options,
+            held.pop_all(),
+        )
+    return await _started(run_id, response)
+
+
+@router.post("/runs/stored", status_code=202)
+async def rescore_stored_traffic(body: Stored, response: Response) -> RunStatus:
+    """Score the drafts of live replies again. Their verdicts stay as they are."""
+    source = StoredTraffic(body.persona, body.since.timestamp() if body.since else 0)
+    with ExitStack() as held:
+        held.enter_context(feeders.place())
+        name = StoredTraffic.format
+        run_id = await feeders.start(name, lambda: nullcontext(source), body, held.pop_all())
+    return await _started(run_id, response)
+
+
+@router.get("/runs")
+def list_runs(paging: Annotated[Paging, Query()]) -> Page[RunStatus]:
+    return runs.listed(paging)
+
+
+@router.get("/runs/{id}")
+def read_run(id: PathId) -> RunStatus:
+    return runs.status(id)
+
+
+@router.get(
+    "/runs/{id}/results",
+    response_class=Response,
+    responses={200: {"content": dict.fromkeys(_MEDIA_TYPES.values(), _BINARY)}},
+)
+def download_results(id: PathId, format: Literal["jsonl", "csv", "html"] = "jsonl") -> Response:
+    """A finished run's verdicts in the log's order, or with `html` its report."""
+    if format == "html":
+        from voicedrift.web import report
+
+        response: Response = HTMLResponse(report.render(id))
+    else:
+        content = export.as_csv(id) if format == "csv" else export.as_jsonl(id)
+        response = StreamingResponse(content, media_type=_MEDIA_TYPES[format])
+    response.headers["Content-Disposition"] = f'attachment; filename="run-{id}.{format}"'
+    return response
+
+
+def _pairs(written: list[str]) -> dict[str, str]:
+    return dict(pair.split("=", 1) for pair in written)
+
+
+async def _save(request: Request, held: ExitStack) -> Path:
+    try:
+        path = Path(held.enter_context(TemporaryDirectory(prefix="voicedrift-"))) / "upload"
+        async with await anyio.open_file(path, "wb") as file:
+            async for chunk in bodies.chunks(request, limits.UPLOAD_BYTES):
+                await file.write(chunk)
+    except OSError as error:
+        raise Unavailable(
+            f"The server cannot keep the upload ({error.strerror}); make room in its TMPDIR."
+        ) from None
+    return path
+
+
+async def _started(run_id: str, response: Response) -> RunStatus:
+    response.headers["Location"] = f"/v1/runs/{run_id}"
+    return await run_in_threadpool(runs.status, run_id)
