@@ -24,6 +24,8 @@ class Persona(Row, table=True):
     last_version: int = 0
     #: Set while a `persona.drifted` episode lasts.
     drifting_since: float | None = None
+    #: Replies up to this time belong to episodes that have been announced.
+    announced_until: float = 0
 
 
 class StoredFingerprint(Row, table=True):

@@ -14,8 +14,8 @@ class Run(Leased, table=True):
     __tablename__ = "voicedrift_run"
 
     id: str = Field(default_factory=lambda: new_id()[:12], primary_key=True)
-    #: Equal for two starts of the same command, which is how the second finds the first.
-    key: str = Field(index=True)
+    #: How a second start of the same command finds the first. Null once a command saw it through.
+    key: str | None = Field(default=None, index=True)
     created_at: float = Field(default_factory=time.time, index=True)
     finished_at: float | None = None
     #: `reading`, `scoring`, `finished` or `failed`.
@@ -28,8 +28,6 @@ class Run(Leased, table=True):
     problems: list[dict[str, str]] = Field(default_factory=list, sa_type=JSON)
     notes: list[str] = Field(default_factory=list, sa_type=JSON)
     skipped: dict[str, int] = Field(default_factory=dict, sa_type=JSON)
-    #: How many chunks it has, once the whole log has been read.
-    chunks: int | None = None
 
 
 class Chunk(Work, table=True):
@@ -41,7 +39,10 @@ class Chunk(Work, table=True):
     id: str = Field(primary_key=True)
     run_id: str = Field(index=True)
     number: int
+    #: Of its records and terms, which decide its results.
     digest: str
+    #: When its oldest reply was first stored.
+    stored_at: float = Field(index=True)
     tries: int = 0
     replies: int
     judged: int = 0
@@ -50,6 +51,8 @@ class Chunk(Work, table=True):
     failed: int = 0
     #: Its personas' fingerprints and contracts as they stood when the run began.
     terms: dict[str, dict[str, Any]] = Field(sa_type=JSON)
+    #: Short hashes of its conversation ids, so that finding one reads no text.
+    conversations: str
     # JSON arrays, one entry a reply.
     results: bytes | None = None
     records: bytes

@@ -12,7 +12,12 @@ from voicedrift.schemas import new_id
 
 class Event(Row, table=True):
     __tablename__ = "voicedrift_event"
-    __table_args__ = (Index("voicedrift_event_type", "type", "created_at"),)
+    __table_args__ = (
+        Index("voicedrift_event_type", "type", "created_at"),
+        Index("voicedrift_event_persona", "persona", "created_at"),
+        Index("voicedrift_event_conversation", "conversation_id", "persona"),
+        Index("voicedrift_event_reply", "reply_id"),
+    )
 
     #: Derived from what happened, so that the same thing cannot be announced twice.
     id: str = Field(primary_key=True)

@@ -2,6 +2,7 @@
 
 import os
 from functools import cache
+from tempfile import TemporaryDirectory
 
 import pytest
 from hypothesis import settings as hypothesis_settings
@@ -19,6 +20,8 @@ hypothesis_settings.load_profile("seeded")
 # Before anything reads the settings: the developer's own data and keys stay out of the tests.
 for name in os.environ.keys() - clean_environment().keys():
     del os.environ[name]
+_HOME = TemporaryDirectory(prefix="voicedrift-test-")
+os.environ["VOICEDRIFT_HOME"] = _HOME.name
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
@@ -95,6 +98,13 @@ def db(request, configure):
     opened = database()
     yield request.param
     opened.engine.dispose()
+
+
+@pytest.fixture
+def llm(configure, vendors):
+    """The loopback vendors, with this process set to use their chat model."""
+    configure(**vendors.env, VOICEDRIFT_LLM_MODEL="loopback")
+    return vendors
 
 
 @cache

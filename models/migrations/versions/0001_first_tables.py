@@ -61,17 +61,20 @@ def upgrade() -> None:
         sa.Column("run_id", sa.String(), nullable=False),
         sa.Column("number", sa.Integer(), nullable=False),
         sa.Column("digest", sa.String(), nullable=False),
+        sa.Column("stored_at", sa.Float(), nullable=False),
         sa.Column("tries", sa.Integer(), nullable=False),
         sa.Column("replies", sa.Integer(), nullable=False),
         sa.Column("judged", sa.Integer(), nullable=False),
         sa.Column("alerts", sa.Integer(), nullable=False),
         sa.Column("failed", sa.Integer(), nullable=False),
         sa.Column("terms", sa.JSON(), nullable=False),
+        sa.Column("conversations", sa.String(), nullable=False),
         sa.Column("results", sa.LargeBinary(), nullable=True),
         sa.Column("records", sa.LargeBinary(), nullable=False),
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_index(op.f("ix_voicedrift_chunk_run_id"), "voicedrift_chunk", ["run_id"])
+    op.create_index(op.f("ix_voicedrift_chunk_stored_at"), "voicedrift_chunk", ["stored_at"])
     op.create_index(
         "voicedrift_chunk_open",
         "voicedrift_chunk",
@@ -134,6 +137,11 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_index(op.f("ix_voicedrift_event_created_at"), "voicedrift_event", ["created_at"])
+    op.create_index(
+        "voicedrift_event_conversation", "voicedrift_event", ["conversation_id", "persona"]
+    )
+    op.create_index("voicedrift_event_persona", "voicedrift_event", ["persona", "created_at"])
+    op.create_index("voicedrift_event_reply", "voicedrift_event", ["reply_id"])
     op.create_index("voicedrift_event_type", "voicedrift_event", ["type", "created_at"])
     op.create_table(
         "voicedrift_fingerprint",
@@ -187,6 +195,7 @@ def upgrade() -> None:
         sa.Column("fingerprint_id", sa.String(), nullable=True),
         sa.Column("last_version", sa.Integer(), nullable=False),
         sa.Column("drifting_since", sa.Float(), nullable=True),
+        sa.Column("announced_until", sa.Float(), nullable=False),
         sa.PrimaryKeyConstraint("name"),
     )
     op.create_table(
@@ -296,7 +305,7 @@ def upgrade() -> None:
         sa.Column("leased_until", sa.Float(), nullable=False),
         sa.Column("crashes", sa.Integer(), nullable=False),
         sa.Column("id", sa.String(), nullable=False),
-        sa.Column("key", sa.String(), nullable=False),
+        sa.Column("key", sa.String(), nullable=True),
         sa.Column("created_at", sa.Float(), nullable=False),
         sa.Column("finished_at", sa.Float(), nullable=True),
         sa.Column("state", sa.String(), nullable=False),
@@ -307,7 +316,6 @@ def upgrade() -> None:
         sa.Column("problems", sa.JSON(), nullable=False),
         sa.Column("notes", sa.JSON(), nullable=False),
         sa.Column("skipped", sa.JSON(), nullable=False),
-        sa.Column("chunks", sa.Integer(), nullable=True),
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_index(op.f("ix_voicedrift_run_created_at"), "voicedrift_run", ["created_at"])

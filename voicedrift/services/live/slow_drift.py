@@ -8,9 +8,9 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-from sqlmodel import Session, col, func, select, update
+from sqlmodel import Session, col, select, update
 
-from voicedrift.models import Event, Persona, Reply
+from voicedrift.models import Persona, Reply
 from voicedrift.models.database import reading, writing
 from voicedrift.services.webhooks import events
 from voicedrift.voice import episodes
@@ -32,11 +32,12 @@ def watch(*, settle: bool = True) -> tuple[list[str], bool]:
     )
     with reading() as db:
         suspects = db.exec(query.order_by(col(Reply.watch_at)).limit(_REPLIES_A_LOOK)).all()
-        if not suspects:
+        personas = {row[1] for row in suspects} | _busy_and_drifting(db)
+        if not personas:
             return [], False
         conversations = {(persona, name) for _, persona, name in suspects if name}
         news = _conversation_news(db, conversations)
-        windows = {persona: _latest(db, persona) for persona in {row[1] for row in suspects}}
+        windows = {persona: _latest(db, persona) for persona in personas}
     with writing() as db:
         for persona in sorted(windows):
             news += _persona_news(db, persona, windows[persona])
@@ -45,6 +46,15 @@ def watch(*, settle: bool = True) -> tuple[list[str], bool]:
         free = col(Reply.id).in_(seen.with_for_update(skip_locked=True))
         db.exec(update(Reply).where(free).values(watch_at=None))
         return events.announce(db, news), len(suspects) == _REPLIES_A_LOOK
+
+
+def _busy_and_drifting(db: Session) -> set[str]:
+    """A return to voice brings no suspects, yet it ends an episode."""
+    lately = select(Reply.id).where(
+        Reply.persona == Persona.name, Reply.created_at > time.time() - 15
+    )
+    drifting = col(Persona.drifting_since).is_not(None)
+    return set(db.exec(select(Persona.name).where(drifting, lately.exists())))
 
 
 def in_order(replies: Sequence[Any]) -> list[Any]:
@@ -85,29 +95,24 @@ def _latest(db: Session, persona: str) -> list[Any]:
 
 def _persona_news(db: Session, name: str, replies: list[Any]) -> list[events.News]:
     persona = db.get(Persona, name, with_for_update=True)
-    drifts = episodes.persona_episodes([reply.voice_score for reply in replies])
     if persona is None:
         return []
-    was_drifting = persona.drifting_since is not None
-    if not drifts:
+    drifts = episodes.persona_episodes([reply.voice_score for reply in replies])
+    # The window slides, so the same episode can seem to start later than it did the last time.
+    new = [each for each in drifts if replies[each.start].created_at > persona.announced_until]
+    if persona.drifting_since is not None and new == drifts:
+        new = new[1:]
+    if drifts:
+        covered = max(reply.created_at for reply in replies[: drifts[-1].end])
+        persona.announced_until = max(persona.announced_until, covered)
+    if not drifts or drifts[-1].end is not None:
         persona.drifting_since = None
-        return []
-    last = drifts[-1]
-    began = replies[last.start]
-    announced = select(func.max(Event.created_at)).where(
-        Event.type == "persona.drifted", Event.persona == name
-    )
-    # The window slides, so an episode is new only if it began after the last one was announced,
-    # with a calm stretch between the two.
-    is_new = began.created_at > (db.scalar(announced) or 0) and (
-        len(drifts) > 1 or not was_drifting
-    )
-    if is_new:
-        persona.drifting_since = began.said_at
-    if last.end is not None:
-        persona.drifting_since = None
-    data = {"persona": name} | _describe(replies, last)
-    return [events.News("persona.drifted", began.id, data, name)] if is_new else []
+    elif new or persona.drifting_since is None:
+        persona.drifting_since = replies[drifts[-1].start].said_at
+    described = [{"persona": name} | _describe(replies, episode) for episode in new]
+    return [
+        events.News("persona.drifted", data["first_reply_id"], data, name) for data in described
+    ]
 
 
 def _describe(replies: list[Any], episode: episodes.Episode) -> dict[str, Any]:

@@ -1,0 +1,135 @@
+import pytest
+
+from tests.support import voices
+from tests.support.services import answer, build, build_from_examples, finish, rows, sources_of
+from voicedrift import errors
+from voicedrift.models import Event, Member, StoredFingerprint
+from voicedrift.schemas import ContractChange
+from voicedrift.services.personas import builds, catalog, fingerprints, members, reducing, scenarios
+
+
+def active(name="moss"):
+    return catalog.detail(name).fingerprint_version
+
+
+def loaded():
+    return fingerprints.load(max(rows(StoredFingerprint), key=lambda row: row.version).id)
+
+
+def test_scenarios_and_examples_combine_and_plain_answers_are_asked_for_once(llm):
+    assert build(prompt=voices.PROMPT, examples=voices.IN_VOICE).state == "finished"
+    assert (len(loaded().replies), len(llm.requests)) == (54, 100)
+    assert voices.plain_reply("Hi!") in loaded().contrast
+    assert finish(builds.rebuild("moss", sources_of())).version == active() == 2
+    assert (len(loaded().replies), len(llm.requests)) == (54, 150)
+    assert rows(Member) == []
+
+
+def test_real_prompts_replace_at_most_half_of_the_fifty_scenarios():
+    assert len(set(scenarios.choose([]))) == 50
+    for count, kept in ((3, 3), (200, 25)):
+        chosen = scenarios.choose([f"real {number}" for number in range(count)])
+        assert (len(chosen), sum(text.startswith("real ") for text in chosen)) == (50, kept)
+
+
+@pytest.mark.parametrize(
+    ("prompt", "language"),
+    [
+        (voices.PROMPT, "en"),
+        ("You are a pirate.", "en"),
+        ("Du bist ein alter Gärtner und sprichst langsam.", "de"),
+        ("Eres un jardinero viejo y hablas despacio.", "es"),
+        ("Tu es un vieux jardinier et tu parles lentement.", "fr"),
+    ],
+)
+def test_plain_answers_are_asked_for_in_the_personas_language(prompt, language):
+    assert scenarios.language_of(prompt) == language
+
+
+def test_refused_and_empty_members_are_asked_again(llm):
+    llm.fail("refusal", 2)
+    llm.fail("empty", 2, text="Tea or coffee?")
+    assert build(prompt=voices.PROMPT).notes == []
+    assert len(loaded().replies) == 50
+
+
+def test_a_few_failed_members_are_left_out_with_a_note(llm):
+    llm.fail("refusal", text="Tea or coffee?")
+    [note] = build(prompt=voices.PROMPT).notes
+    assert note.startswith("1 of 50 replies were left out")
+
+
+def test_a_failed_rebuild_says_why_and_leaves_the_active_version(db, llm):
+    build_from_examples()
+    llm.fail("bad_key")
+    failed = finish(builds.rebuild("moss", sources_of(voices.EXAMPLES[:25], prompt=voices.PROMPT)))
+    assert failed.state == "failed"
+    assert "25 of the 30" in failed.error
+    assert "OPENAI_API_KEY" in failed.error
+    assert len(llm.requests) == 100, "a permanent error is not retried"
+    assert active() == answer(voices.DRAFT).fingerprint_version == 1
+    assert len(rows(Event, Event.type == "build.failed")) == 1
+
+
+def test_a_persona_whose_first_build_failed_can_be_added_again(llm):
+    llm.fail("quota")
+    assert build(prompt=voices.PROMPT).state == "failed"
+    assert "no fingerprint" in str(answer(voices.DRAFT))
+    assert build_from_examples().version == 1
+    with pytest.raises(errors.Conflict):
+        build_from_examples()
+
+
+def test_a_model_tuned_into_the_persona_gives_no_contrast(llm):
+    llm.chat = lambda messages: voices.llm([{"content": voices.PROMPT}, messages[-1]])
+    assert "sounds the same" in build(prompt=voices.PROMPT).notes[0]
+    assert not loaded().contrast
+
+
+def test_examples_alone_need_twenty_and_are_noisy_under_thirty(configure):
+    with pytest.raises(errors.InvalidInput, match="at least 20"):
+        build(examples=voices.EXAMPLES[:19])
+    assert catalog.summaries() == []
+    assert "noisy" in " ".join(build(examples=voices.EXAMPLES[:25]).notes)
+
+
+def test_a_prompt_alone_needs_an_llm(configure):
+    with pytest.raises(errors.BadSetting, match="VOICEDRIFT_LLM_MODEL"):
+        build(prompt=voices.PROMPT)
+
+
+def test_a_build_is_reduced_once_and_not_before_its_members_are_done(db):
+    build_id = builds.add("moss", sources_of(voices.EXAMPLES), ContractChange())
+    for member_id in members.waiting(build_id)[1:] * 2:
+        members.make(member_id)
+    reducing.reduce(build_id)
+    assert (builds.status(build_id).state, builds.status(build_id).done) == ("building", 49)
+    finish(build_id)
+    reducing.reduce(build_id)
+    assert len(rows(StoredFingerprint)) == len(rows(Event)) == 1
+
+
+def test_of_two_rebuilds_at_once_the_later_request_is_active(db, add_persona):
+    build_from_examples()
+    earlier, later = (builds.rebuild("moss", sources_of()) for _ in range(2))
+    assert (finish(later).version, finish(earlier).version, active()) == (2, 3, 2)
+
+
+def test_rollback_walks_back_through_the_versions(configure):
+    build_from_examples()
+    finish(builds.rebuild("moss", sources_of(voices.EXAMPLES[:40])))
+    fingerprints.rollback("moss")
+    assert answer(voices.DRAFT).fingerprint_version == 1
+    with pytest.raises(errors.Conflict):
+        fingerprints.rollback("moss")
+    fingerprints.rollback("moss", 2)
+    assert active() == 2
+
+
+def test_removing_a_persona_ends_its_build(db):
+    build_id = builds.add("moss", sources_of(voices.EXAMPLES), ContractChange())
+    waiting = members.waiting(build_id)
+    catalog.remove("moss")
+    members.make(waiting[0])
+    reducing.reduce(build_id)
+    assert rows(Member) == rows(StoredFingerprint) == catalog.summaries() == []

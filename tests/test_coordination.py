@@ -1,0 +1,113 @@
+"""Leases, coalescing and pacing: how many threads and workers share one job."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests.support import voices
+from tests.support.servers import eventually
+from tests.support.services import change, rows
+from voicedrift.errors import ProviderUnavailable
+from voicedrift.models import Reply
+from voicedrift.schemas import Submission
+from voicedrift.services import leases, pacing, sweep
+from voicedrift.services.coalescing import Coalescer
+from voicedrift.services.live import replies
+
+
+@pytest.fixture
+def pending(db, add_persona):
+    add_persona()
+    replies.accept([Submission.of("moss", text=voices.DRAFT, id="r")])
+    change(Reply, due_at=0)
+
+
+def test_a_leased_row_is_left_alone_until_its_lease_runs_out(pending):
+    with leases.lease(Reply, "r") as held:
+        assert held.id == "r"
+        assert replies.retry("r").answer is None
+        assert sweep.replies_to_score() == []
+        change(Reply, leased_until=0)
+        assert sweep.replies_to_score() == ["r"]
+        assert sweep.replies_to_score() == [], "sent once, not on every round"
+        assert replies.retry("r").answer.outcome == "warned"
+
+
+def test_work_that_keeps_crashing_fails_visibly(pending):
+    for _ in range(4):
+        with pytest.raises(ZeroDivisionError), leases.lease(Reply, "r"):
+            raise ZeroDivisionError
+    replies.retry("r")
+    assert "crashed" in replies.find("r").error
+
+
+def test_an_outage_is_not_counted_as_a_crash(pending):
+    with pytest.raises(ProviderUnavailable), leases.lease(Reply, "r"):
+        raise ProviderUnavailable("down")
+    assert rows(Reply)[0].crashes == 0
+
+
+def test_items_that_arrive_during_a_batch_share_the_next(configure):
+    configure(VOICEDRIFT_EMBEDDING_RPM=1)
+    batches, go = [], threading.Event()
+
+    def double(items):
+        batches.append(sorted(items))
+        go.wait()
+        return [2 * item for item in items]
+
+    coalesced = Coalescer(double)
+    with ThreadPoolExecutor(10) as threads:
+        first = threads.submit(coalesced, 0)
+        eventually(lambda: batches)
+        rest = threads.map(coalesced, range(1, 10))
+        eventually(lambda: coalesced._forming and len(coalesced._forming[0]) == 9)
+        go.set()
+    assert [first.result(), *rest] == list(range(0, 20, 2))
+    assert batches == [[0], list(range(1, 10))]
+
+
+class Clock:
+    """Stands in for the `time` module, so that minutes pass at once."""
+
+    now = 1e9
+
+    def time(self):
+        return self.now
+
+    monotonic = time
+
+    def sleep(self, seconds):
+        self.now += seconds
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    monkeypatch.setattr(pacing, "time", fake := Clock())
+    return fake
+
+
+@pytest.mark.parametrize(("tokens", "most"), [(1, 30), (500, 12)], ids=["requests", "tokens"])
+def test_no_minute_holds_more_than_the_configured_rate(db, configure, clock, tokens, most):
+    configure(VOICEDRIFT_EMBEDDING_RPM=30, VOICEDRIFT_EMBEDDING_TPM=6000)
+    sent = []
+    for _ in range(most + 8):
+        with pacing.paced("embedder", live=True) as pace:
+            pace(tokens)
+        sent.append(clock.now)
+    busiest = max(sum(start <= moment < start + 60 for moment in sent) for start in sent)
+    assert most * 0.8 <= busiest <= most
+
+
+def test_live_traffic_goes_ahead_of_a_backfill_that_uses_the_whole_rate(configure, clock):
+    configure(VOICEDRIFT_EMBEDDING_RPM=120)
+    began = clock.now
+    with pacing.paced("embedder", live=False) as pace:
+        for _ in range(10):
+            pace(1)
+    waited_until = clock.now
+    with pacing.paced("embedder", live=True) as pace:
+        for _ in range(4):
+            pace(1)
+    assert began < waited_until == clock.now

@@ -1,0 +1,124 @@
+import pytest
+from standardwebhooks.webhooks import WebhookVerificationError
+
+from tests.support import voices
+from tests.support.services import answer, change, request, rows
+from voicedrift.models import Attempt, Delivery, Endpoint
+from voicedrift.services import sweep
+from voicedrift.services.live import scoring
+from voicedrift.services.webhooks import deliveries, endpoints
+from voicedrift.text import quoted_phrases
+
+OFF = voices.OFF_VOICE[0]
+
+
+@pytest.fixture
+def subscribe(receiver, add_persona):
+    def add(**options):
+        return endpoints.add(endpoints.NewEndpoint(url=receiver.url, allow_private=True, **options))
+
+    add_persona()
+    return add
+
+
+def send_all():
+    """Whatever is pending, as if its time had come."""
+    change(Delivery, Delivery.state == "pending", due_at=0)
+    for endpoint_id in sweep.endpoints():
+        while deliveries.deliver(endpoint_id):
+            pass
+
+
+def test_text_is_sent_only_to_endpoints_that_opted_in(db, subscribe, receiver):
+    plain, full = subscribe(), subscribe(include_text=True)
+    answer(OFF, id="r")
+    for endpoint in (plain, full):
+        deliveries.deliver(endpoint.id)
+    without, within = receiver.received
+    assert within.verify(full.secret)["data"]["text"] == OFF
+    data = without.verify(plain.secret)["data"]
+    assert (data["id"], data["outcome"], quoted_phrases(data["reasons"])) == ("r", "warned", [])
+    assert b"Unopened" not in without.body
+    with pytest.raises(WebhookVerificationError):
+        without.verify(full.secret)
+
+
+def test_an_endpoint_chooses_its_events_and_personas(subscribe, add_persona, receiver):
+    add_persona("strict", action="block")
+    subscribe(events=["reply.blocked"])
+    subscribe(personas=["moss"])
+    subscribe(events=["reply.blocked"], personas=["moss"])
+    answer(OFF)
+    answer(OFF, "strict")
+    send_all()
+    assert sorted(each.event["type"] for each in receiver.received) == [
+        "reply.blocked",
+        "reply.drifted",
+    ]
+
+
+def test_retries_keep_their_id_span_over_a_day_and_can_be_replayed(db, subscribe, receiver):
+    endpoint = subscribe()
+    receiver.status = 500
+    answer(OFF)
+    waited = 0
+    while send_all() or rows(Delivery)[0].state == "pending":
+        waited += rows(Delivery)[0].due_at - max(attempt.created_at for attempt in rows(Attempt))
+        assert sweep.endpoints() == [], "not before its time"
+    assert waited > 24 * 3600
+    assert endpoints.infos()[0].dead == 1
+    receiver.status = 204
+    assert endpoints.replay(endpoint.id) == 1
+    send_all()
+    assert rows(Delivery)[0].state == "delivered"
+    assert len({each.headers["webhook-id"] for each in receiver.received}) == 1
+    assert len(rows(Attempt)) == len(receiver.received) == len(deliveries.BACKOFF) + 2
+
+
+def test_a_redirect_is_a_failure_and_is_not_followed(subscribe, receiver):
+    subscribe()
+    receiver.status = 307
+    answer(OFF)
+    send_all()
+    assert (len(receiver.received), rows(Delivery)[0].state) == (1, "pending")
+
+
+def test_gone_disables_the_endpoint_until_a_replay(subscribe, receiver):
+    endpoint = subscribe()
+    receiver.status = 410
+    for _ in range(2):
+        answer(OFF)
+        send_all()
+    assert (len(receiver.received), endpoints.infos()[0].disabled) == (1, True)
+    receiver.status = 200
+    endpoints.replay(endpoint.id)
+    send_all()
+    assert [delivery.state for delivery in rows(Delivery)] == ["delivered"] * 2
+
+
+def test_both_secrets_verify_until_the_overlap_ends(subscribe, receiver):
+    old = subscribe()
+    new = endpoints.rotate(old.id)
+    deliveries.test(old.id)
+    change(Endpoint, old_secret_until=0)
+    deliveries.test(old.id)
+    during, after = receiver.received
+    assert during.verify(old.secret) == during.verify(new.secret)
+    assert after.verify(new.secret)["type"] == "test"
+    with pytest.raises(WebhookVerificationError):
+        after.verify(old.secret)
+
+
+def test_slack_gets_one_digest_with_names_as_text(db, subscribe, add_persona, receiver):
+    add_persona("<!channel>")
+    subscribe(format="slack")
+    [first, *_] = scoring.score([request(OFF, "<!channel>") for _ in range(150)])
+    assert list(first.endpoints) == sweep.endpoints() == []
+    receiver.status = 500
+    send_all()
+    receiver.status = 200
+    send_all()
+    failed, sent = receiver.received
+    assert (failed.body, failed.headers["webhook-id"]) == (sent.body, sent.headers["webhook-id"])
+    assert "&lt;!channel&gt;: 150 × reply.drifted" in sent.event["text"]
+    assert {delivery.state for delivery in rows(Delivery)} == {"delivered"}
