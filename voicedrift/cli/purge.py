@@ -1,8 +1,75 @@
 """`voicedrift purge`"""
 
+import sys
+from typing import TYPE_CHECKING
+
 import click
+
+from voicedrift.cli import ages
+from voicedrift.cli.output import json_option, print_json, remark, say
+from voicedrift.cli.run_summary import replies
+from voicedrift.text import storable
+
+if TYPE_CHECKING:
+    from voicedrift.services.purge import Purged
+
+
+def _name(_: click.Context, option: click.Parameter, value: str | None) -> str | None:
+    if value == "":  # An unset shell variable.
+        raise click.BadParameter("it is empty")
+    return value and storable(value)
 
 
 @click.command()
-def purge() -> None:
-    raise NotImplementedError
+@click.option(
+    "--older-than", metavar="AGE", callback=ages.moment, help="Such as 30d, 12h or 2026-01-31."
+)
+@click.option("--persona", metavar="NAME", callback=_name, help="This persona's replies.")
+@click.option("--conversation", metavar="ID", callback=_name, help="This conversation's replies.")
+@click.option("--dry-run", is_flag=True, help="Count, and delete nothing.")
+@click.option("--yes", is_flag=True, help="Do not ask first.")
+@json_option
+def purge(
+    older_than: float | None,
+    persona: str | None,
+    conversation: str | None,
+    dry_run: bool,
+    yes: bool,
+    as_json: bool,
+) -> None:
+    """Delete stored replies, with their verdicts, their events and their copies in runs.
+
+    A reply must meet every filter that is given. Personas and their fingerprints stay.
+    """
+    if older_than is persona is conversation is None:
+        raise click.UsageError("Give --older-than, --persona or --conversation.")
+    from voicedrift.models.database import database
+    from voicedrift.services import purge as purging
+
+    selection = purging.Selection(older_than, persona, conversation)
+    if dry_run:
+        found = purging.count(selection)
+        return print_json(found) if as_json else say(_describe("Would delete", found))
+    if not yes and sys.stdin.isatty():
+        remark(_describe("This deletes", purging.count(selection)))
+        click.confirm("It cannot be undone. Go on?", abort=True, err=True)
+    done = purging.purge(selection)
+    print_json(done) if as_json else say(_describe("Deleted", done))
+    if not database().is_sqlite:
+        remark("PostgreSQL keeps deleted bytes until it reuses their space or you run VACUUM FULL.")
+    elif not done.overwritten:
+        raise click.ClickException(
+            "Another program is reading the database, so its journal still holds the deleted "
+            "text; give the same command again when that has ended."
+        )
+    return None
+
+
+def _describe(verb: str, counts: "Purged") -> str:
+    sentence = (
+        f"{verb} {replies(counts.replies)} of live traffic and {counts.run_replies:,} in runs "
+        f"(events: {counts.events:,}, deliveries: {counts.deliveries:,}, "
+        f"attempts: {counts.attempts:,}, hourly tallies: {counts.tallies:,})."
+    )
+    kept = f"\nKept until scored: {replies(counts.awaiting)}."
+    return sentence + kept * (counts.awaiting > 0)

@@ -1,8 +1,156 @@
 """`voicedrift rescore`"""
 
+import sys
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from itertools import count
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
 import click
+
+from voicedrift.cli import ages, run_files
+from voicedrift.cli.log_options import log_options, open_with, pairs
+from voicedrift.cli.output import BLOCKED, json_option, print_json, printable, remark
+from voicedrift.cli.run_summary import print_findings, print_preview, replies
+from voicedrift.text import storable
+
+if TYPE_CHECKING:
+    from voicedrift.chatlogs import Broken
+    from voicedrift.services.rescoring.runs import RunStatus
+    from voicedrift.services.rescoring.sources import Options, Source
+
+_PRINTED_PROBLEMS = 50
+
+
+def _rate(_: click.Context, option: click.Parameter, value: str | None) -> float | None:
+    if value is None:
+        return None
+    try:
+        number = value.strip()
+        rate = float(f"{number[:-1].strip()}e-2" if number.endswith("%") else number)
+    except ValueError:
+        rate = -1
+    # A bare 1 may mean 1%, and as 100% it would be a gate that nothing fails.
+    if not (0 <= rate < 1 or (rate == 1 and number != "1")):
+        raise click.BadParameter("write a share such as 0.05, or a percentage such as 5%")
+    return rate
 
 
 @click.command()
-def rescore() -> None:
-    raise NotImplementedError
+@click.argument("log", required=False)
+@click.option("--persona", metavar="NAME", help="For replies that name no persona of their own.")
+@click.option(
+    "--speaker",
+    "speakers",
+    multiple=True,
+    metavar="SPEAKER=PERSONA",
+    callback=pairs,
+    help="Score a speaker as this persona. SPEAKER= leaves them out.",
+)
+@click.option("--threshold", type=click.FloatRange(0, 1), help="In place of the contract's.")
+@click.option(
+    "--scoring", type=click.Choice(["voice", "cosine"]), help="In place of the contract's."
+)
+@click.option("--version", type=int, metavar="N", help="In place of the active fingerprint.")
+@click.option("--stored", is_flag=True, help="Rescore stored live traffic, not a LOG.")
+@click.option(
+    "--since", metavar="AGE", callback=ages.moment, help="With --stored: such as 7d or 2026-01-31."
+)
+@run_files.file_options
+@click.option(
+    "--fail-above",
+    metavar="RATE",
+    callback=_rate,
+    help="Exit with 3 if more than this share drifts, such as 0.05 or 5%.",
+)
+@click.option("--dry-run", is_flag=True, help="Show what would be scored and what it would cost.")
+@log_options
+@json_option
+def rescore(
+    log: str | None,
+    out: Path | None,
+    report: Path | None,
+    fail_above: float | None,
+    dry_run: bool,
+    as_json: bool,
+    **given: Any,
+) -> None:
+    """Score every assistant reply in a chat log: a file, a folder, or - for standard input.
+
+    If it is interrupted, the same command resumes it. Exit status 1 also means that some records
+    were broken; the results of the others are still written.
+    """
+    if given["stored"] == bool(log):
+        raise click.UsageError("Give a LOG or --stored.")
+    if log and given["since"] is not None:
+        raise click.UsageError("--since goes with --stored.")
+    if dry_run and fail_above is not None:
+        raise click.UsageError("A dry run scores nothing, so it cannot pass --fail-above.")
+    run_files.check(out, report, log)
+    name = {None: "stored traffic", "-": "standard input"}.get(log) or storable(str(log))
+    options = _options(given)
+    with _open(log, given) as source:
+        if dry_run:
+            sys.exit(_preview(name, source, options, as_json))
+        from voicedrift.cli.following import finished_run
+        from voicedrift.services.rescoring.findings import findings
+
+        with finished_run(name, source, options, _problem_printer()) as run_id:
+            found = findings(run_id)
+            run_files.write(found, out, report)
+    print_json(found) if as_json else print_findings(found)
+    sys.exit(_exit_status(found, fail_above))
+
+
+def _options(given: dict[str, Any]) -> "Options":
+    from voicedrift.schemas import parse
+    from voicedrift.services.rescoring.sources import Options
+
+    speakers = {speaker: persona or None for speaker, persona in given["speakers"].items()}
+    chosen = {name: given[name] for name in Options.model_fields}
+    return parse(Options, chosen | {"speakers": speakers})
+
+
+def _open(log: str | None, given: dict[str, Any]) -> "AbstractContextManager[Source]":
+    from voicedrift.services.rescoring.sources import StoredTraffic
+
+    if log:
+        return open_with(log, given)
+    return nullcontext(StoredTraffic(given["persona"], given["since"] or 0))
+
+
+def _preview(name: str, source: "Source", options: "Options", as_json: bool) -> int:
+    from voicedrift.services.rescoring.preview import preview
+
+    result = preview(name, source, options, _problem_printer())
+    print_json(result) if as_json else print_preview(result)
+    return int(result.broken > 0)
+
+
+def _problem_printer() -> "Callable[[Broken], None]":
+    from tqdm import tqdm
+
+    numbers = count()
+
+    def show(record: "Broken") -> None:
+        if (number := next(numbers)) < _PRINTED_PROBLEMS:
+            tqdm.write(printable(f"Broken: {record.position}: {record.problem}"), sys.stderr)
+        elif number == _PRINTED_PROBLEMS:
+            tqdm.write("More are broken; --json lists the first thousand.", sys.stderr)
+
+    return show
+
+
+def _exit_status(run: "RunStatus", limit: float | None) -> int:
+    if run.broken:
+        remark(f"Incomplete: {run.broken:,} broken record{'s' * (run.broken != 1)} not scored.")
+    if run.failed:
+        remark(f"Incomplete: the embedder refused {replies(run.failed)}.")
+    if limit is not None and not run.judged:
+        remark("Failed --fail-above: no reply could be judged.")
+        return BLOCKED
+    if limit is not None and run.alert_rate > limit:
+        remark(f"Failed --fail-above: {run.alert_rate:.2%} drifted, above {limit * 100:g}%.")
+        return BLOCKED
+    return int(run.broken + run.failed > 0)

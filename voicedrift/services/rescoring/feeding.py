@@ -1,33 +1,27 @@
 """Streaming a source into a run's chunks.
 
-The same command started again finds its unfinished run and keeps every chunk that is unchanged.
+The same command started again takes its run back, keeps each chunk that is unchanged and scored,
+and replaces the others. So the result is always that of the log as it is now.
 """
 
-import hashlib
 import time
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, NamedTuple
 
-import orjson
-from sqlalchemy import literal
-from sqlmodel import Session, col, func, select, update
+from sqlmodel import Session, col, delete, select, update
 
-from voicedrift.chatlogs import Broken, LoggedReply
-from voicedrift.errors import InvalidInput, VoicedriftError, WorkFailed
+from voicedrift.chatlogs import Broken
+from voicedrift.errors import DatabaseUnavailable, VoicedriftError, WorkFailed
 from voicedrift.models import Chunk, Run
 from voicedrift.models.base import table_of
 from voicedrift.models.database import writing
-from voicedrift.schemas import new_id
-from voicedrift.services import leases, measuring
-from voicedrift.services.rescoring import runs
-from voicedrift.services.rescoring.sources import Options, Router, Source
+from voicedrift.services import leases
+from voicedrift.services.rescoring import holders, packing, runs
+from voicedrift.services.rescoring.outages import outlast_outage
+from voicedrift.services.rescoring.routing import Reading, Router
+from voicedrift.services.rescoring.sources import Options, Source, stored_at
 from voicedrift.settings import settings
-
-CHUNK_REPLIES = 1000
-_CHUNK_CHARS = 1_000_000
-_PROMPT_CHARS = 300
-_KEPT_PROBLEMS = 1000
 
 
 class Fed(NamedTuple):
@@ -47,141 +41,105 @@ def feed(
     on_broken: Callable[[Broken], None] = lambda _: None,
     resume: bool = True,
 ) -> Fed:
-    """Read the whole source. `on_chunk` gets the run's id after each commit, to wake a worker."""
-    router, problems, broken = Router(options), list[Broken](), 0
-
-    def replies() -> Iterator[LoggedReply]:
-        nonlocal broken
-        for record in router.route(source):
-            if isinstance(record, LoggedReply):
-                yield record
-                continue
-            broken += 1
-            problems.extend([record] * (broken <= _KEPT_PROBLEMS))
-            on_broken(record)
-
-    with _Writer(name, source.format, resume) as writer:
-        for batch in chunked(replies()):
-            on_chunk(writer.add(_chunk(batch, router)))
-        if not writer.count:
-            cause = f" ({problems[0].position}: {problems[0].problem})" if problems else ""
-            raise InvalidInput(f"{name} holds no assistant reply to score{cause}.")
-        return writer.finish(
-            format=source.format,
-            broken=broken,
-            problems=[problem._asdict() for problem in problems],
-            skipped=dict(source.skipped),
-            notes=[note if n == 1 else f"{note} ({n:,} times)" for note, n in source.notes.items()],
-        )
+    """Read the whole source and leave the run to the workers."""
+    with Feeder(name, resume=resume) as feeder:
+        return feeder.feed(source, options, on_chunk, on_broken)
 
 
-def chunked(replies: Iterable[LoggedReply]) -> Iterator[list[LoggedReply]]:
-    batch, size = [], 0
-    for reply in replies:
-        batch.append(reply)
-        size += len(reply.text)
-        if len(batch) == CHUNK_REPLIES or size >= _CHUNK_CHARS:
-            yield batch
-            batch, size = [], 0
-    if batch:
-        yield batch
+class Feeder(ExitStack):
+    """Holds a run until its block ends. A block that does not end well leaves it to be resumed."""
 
-
-def _chunk(batch: list[LoggedReply], router: Router) -> dict[str, Any]:
-    used = [router.terms[name] for name in sorted({str(reply.persona) for reply in batch})]
-    for terms in used:
-        if mismatch := measuring.other_embedder(terms):
-            raise mismatch
-    short = (r._replace(prompt=r.prompt[:_PROMPT_CHARS]) if r.prompt else r for r in batch)
-    records = orjson.dumps([tuple(reply) for reply in short])
-    terms_by_name = {terms.persona: terms._asdict() for terms in used}
-    digest = hashlib.sha256(records + orjson.dumps(terms_by_name)).hexdigest()
-    return {"records": records, "terms": terms_by_name, "digest": digest, "replies": len(batch)}
-
-
-class _Writer(ExitStack):
-    """Holds the run while its log is read, and fails it if the reading does."""
-
-    def __init__(self, name: str, format: str, resume: bool) -> None:
+    def __init__(self, name: str, *, resume: bool = True) -> None:
         super().__init__()
-        self._run = Run(key="", source=name, format=format)
-        self._resume = resume
-        self._resumed = self.count = 0
+        self._name, self._resume = name, resume
+        self._holder = holders.new()
+        self._run_id = ""
+        self._is_read = False
 
-    def add(self, chunk: dict[str, Any]) -> str:
+    def feed(
+        self,
+        source: Source,
+        options: Options,
+        on_chunk: Callable[[str], None],
+        on_broken: Callable[[Broken], None],
+    ) -> Fed:
+        """`on_chunk` gets the run's id after each commit, to wake a worker."""
+        router = Router(options)
+        terms = {name: each._asdict() for name, each in router.terms.items()}
+        log = Reading(self._name, source, router.route(source), on_broken)
+        resumed = number = 0
+        for number, replies in enumerate(packing.chunked(log)):
+            columns = packing.reply_columns(replies, terms)
+            if not self._run_id:
+                self._run_id = self._begin(columns["digest"], source.format)
+                self.enter_context(self._holding())
+            columns["stored_at"] = stored_at(source.format, replies[0], time.time())
+            resumed += len(replies) * self._store(number, columns)
+            on_chunk(self._run_id)
+        endpoints = self._close(number, log.summary())
+        self._is_read = True
+        return Fed(self._run_id, resumed, endpoints)
+
+    def _begin(self, key: str, format: str) -> str:
+        runs.stop_abandoned()
+        same = select(Run).where(Run.key == key, Run.source == self._name)
+        same = same.order_by(col(Run.created_at).desc()).with_for_update()
         with writing() as db:
-            if not self.count:
-                self._begin(db, chunk["digest"])
-            run = self._lock(db)
-            stored = select(Chunk.digest, Chunk.due_at).where(Chunk.id == self._chunk_id(run))
-            digest, due_at = db.exec(stored).first() or (None, None)
-            if digest == chunk["digest"]:
-                self._resumed += chunk["replies"] * (due_at is None)
-            else:
-                if digest is not None or run.chunks is not None or run.holder != self._run.holder:
-                    run = self._branch(db)
-                place = {"id": self._chunk_id(run), "run_id": run.id, "number": self.count}
-                db.add(Chunk(**place, **chunk, due_at=time.time()))
-        self.count += 1
+            earlier = (run for run in db.exec(same).all() if self._resume and holders.is_free(run))
+            run = next(earlier, None) or Run(key=key, source=self._name, format=format)
+            run.state, run.error, run.finished_at = "reading", None, None
+            run.holder, run.leased_until = self._holder, time.time() + leases.LEASE_SECONDS
+            db.add(run)
+            runs.pause(db, run.id)  # Each chunk goes on once it is known to be still in the log.
         return run.id
 
-    def finish(self, **summary: object) -> Fed:
+    @contextmanager
+    def _holding(self) -> Iterator[None]:
+        with leases.holding(Run, self._run_id, self._holder):
+            try:
+                yield
+            except BaseException as error:
+                if isinstance(error, KeyboardInterrupt) or not self._is_read:
+                    why = str(error) if isinstance(error, VoicedriftError) else runs.STOPPED
+                    with suppress(DatabaseUnavailable):  # Then the sweep stops it.
+                        runs.fail(self._run_id, why, col(Run.holder) == self._holder)
+                raise
+            with suppress(DatabaseUnavailable), writing() as db:
+                db.exec(update(Run).where(col(Run.id) == self._run_id).values(key=None))
+
+    @outlast_outage
+    def _store(self, number: int, columns: dict[str, Any]) -> bool:
+        """Returns whether an earlier start has already scored these very replies."""
+        chunk_id = f"{self._run_id}:{number:07}"
+        this = col(Chunk.id) == chunk_id
+        stored = select(Chunk.digest, Chunk.failed, col(Chunk.results).is_not(None)).where(this)
+        with writing() as db:
+            self._lock(db)
+            digest, refused, scored = db.exec(stored.with_for_update()).first() or (None, 0, False)
+            if digest != columns["digest"] or refused:
+                db.exec(delete(Chunk).where(this))
+                place = {"id": chunk_id, "run_id": self._run_id, "number": number}
+                db.connection().execute(
+                    table_of(Chunk).insert(), place | columns | {"due_at": time.time()}
+                )
+                return False
+            if not scored:
+                again = {"due_at": time.time(), "tries": 0, "crashes": 0}
+                if not settings().broker_url:
+                    again["leased_until"] = 0  # Its embedded worker ended with its command.
+                db.exec(update(Chunk).where(this).values(again))
+            return bool(scored)
+
+    @outlast_outage
+    def _close(self, last: int, summary: dict[str, Any]) -> list[str]:
         with writing() as db:
             run = self._lock(db)
-            if db.scalar(select(Chunk.id).where(Chunk.id == self._chunk_id(run))):
-                run = self._branch(db)
-            run.sqlmodel_update(summary | {"chunks": self.count})
-            run.state = "scoring" if run.state == "reading" else run.state
-        return Fed(run.id, self._resumed, runs.finish(run.id))
-
-    def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
-        super().__exit__(kind, error, traceback)
-        if error and self.count:
-            runs.fail(
-                self._run.id, str(error) if isinstance(error, VoicedriftError) else runs.STOPPED
-            )
-
-    def _chunk_id(self, run: Run) -> str:
-        return f"{run.id}:{self.count:07}"
+            db.exec(delete(Chunk).where(col(Chunk.run_id) == run.id, col(Chunk.number) > last))
+            run.sqlmodel_update(summary | {"state": "scoring"})
+        return runs.finish(run.id)
 
     def _lock(self, db: Session) -> Run:
-        run = runs.lock(db, self._run.id)
-        if run.state == "failed":
-            raise WorkFailed(run.error)
-        return run
-
-    def _begin(self, db: Session, first_digest: str) -> None:
-        self._run.key = first_digest
-        same = select(Run).where(Run.key == first_digest, Run.source == self._run.source)
-        same = same.where(Run.state != "finished").order_by(col(Run.created_at).desc())
-        earlier = db.exec(same.limit(1).with_for_update()).first() if self._resume else None
-        if earlier:
-            earlier.state = "reading" if earlier.chunks is None else "scoring"
-            earlier.error = earlier.finished_at = None
-            again = {"due_at": time.time(), "tries": 0, "crashes": 0}
-            if not settings().broker_url:
-                again["leased_until"] = 0  # Its embedded worker ended with it.
-            unscored = (col(Chunk.run_id) == earlier.id) & col(Chunk.results).is_(None)
-            db.exec(update(Chunk).where(unscored).values(again))
-        self._hold(db, earlier or self._run)
-
-    def _hold(self, db: Session, run: Run) -> None:
-        run.holder, run.leased_until = new_id(), time.time() + leases.LEASE_SECONDS
-        db.add(run)
-        self._run = Run(**run.model_dump())
-        self.enter_context(leases.holding(Run, run.id, run.holder))
-
-    def _branch(self, db: Session) -> Run:
-        """The log has changed since the earlier start: go on in a new run, from what still fits."""
-        old, table = self._run, table_of(Chunk)
-        run = Run(key=old.key, source=old.source, format=old.format)
-        moved: dict[str, Any] = {
-            "id": literal(run.id) + func.substr(table.c.id, len(old.id) + 1),
-            "run_id": literal(run.id),
-            "leased_until": literal(0),
-        }
-        copies = table.select().where(table.c.run_id == old.id, table.c.number < self.count)
-        copies = copies.with_only_columns(*(moved.get(c.name, c) for c in table.c))
-        db.exec(table.insert().from_select(list(table.c), copies))
-        self._hold(db, run)
+        run = runs.lock(db, self._run_id)
+        if run.state == "failed" or run.holder != self._holder:
+            raise WorkFailed(run.error or f"Another command has resumed run {run.id}.")
         return run

@@ -1,9 +1,9 @@
 """A finished run's replies, streamed in the log's order."""
 
 from collections.abc import Iterator
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
-import orjson
 from sqlmodel import col, select
 
 from voicedrift.chatlogs import LoggedReply
@@ -11,16 +11,29 @@ from voicedrift.errors import Conflict
 from voicedrift.models import Chunk
 from voicedrift.models.database import reading
 from voicedrift.services.measuring import Measure
-from voicedrift.services.rescoring import runs
+from voicedrift.services.personas.contracts import Terms
+from voicedrift.services.rescoring import packing, runs
+from voicedrift.services.rescoring.outages import outlast_outage
 
 
 class Rescored(NamedTuple):
     reply: LoggedReply
-    fingerprint_version: int
-    threshold: float
+    terms: Terms
     #: None when the embedder refused the text; `error` says why.
     measure: Measure | None
     error: str | None
+
+    @property
+    def judged(self) -> bool:
+        return self.measure is not None and self.measure.judged
+
+    @property
+    def alert(self) -> bool:
+        return self.measure is not None and self.measure.alert
+
+    @property
+    def score(self) -> float:
+        return self.measure.score if self.measure else 0.0
 
     def as_verdict(self) -> dict[str, Any]:
         """A verdict's JSON, which in rescoring has no `outcome`."""
@@ -28,13 +41,13 @@ class Rescored(NamedTuple):
         verdict = {
             "id": reply.id or reply.position,
             "persona": reply.persona,
-            "fingerprint_version": self.fingerprint_version,
+            "fingerprint_version": self.terms.version,
             "score": measure.score if measure else None,
             "distance": measure.distance if measure else None,
-            "threshold": self.threshold,
+            "threshold": self.terms.threshold,
             "judged": measure.judged if measure else False,
             "alert": measure.alert if measure else None,
-            "text": reply.text,
+            "text": reply.text or None,
             "reasons": measure.reasons if measure else [],
             "conversation_id": reply.conversation_id,
             "metadata": {
@@ -46,26 +59,32 @@ class Rescored(NamedTuple):
         return verdict | {"error": self.error} if self.error else verdict
 
 
-def rescored(run_id: str) -> Iterator[Rescored]:
-    """Raises at once if the run is not finished."""
-    state = runs.status(run_id).state
-    if state != "finished":
-        raise Conflict(f"Run {run_id} has no results, since its state is {state}.")
+def rescored(run_id: str, *conditions: Any) -> Iterator[Rescored]:
+    """Of the chunks that meet the conditions. Raises at once if the run is not finished."""
+    run = runs.status(run_id)
+    if run.state != "finished":
+        why = f"it failed. {run.error}" if run.error else f"it is still {run.state}."
+        raise Conflict(f"Run {run_id} has no results, since {why}")
     with reading() as db:
-        own = select(Chunk.id).where(Chunk.run_id == run_id).order_by(col(Chunk.number))
-        chunk_ids = db.exec(own).all()
-    return (row for chunk_id in chunk_ids for row in _of_chunk(chunk_id))
+        own = select(Chunk.id).where(Chunk.run_id == run_id, *conditions)
+        chunk_ids = db.exec(own.order_by(col(Chunk.number))).all()
+    return chain.from_iterable(map(_of_chunk, chunk_ids))
 
 
-def _of_chunk(chunk_id: str) -> Iterator[Rescored]:
+def in_batches(rows: Iterator[Rescored]) -> Iterator[list[Rescored]]:
+    return iter(lambda: list(islice(rows, 250)), [])
+
+
+@outlast_outage
+def _of_chunk(chunk_id: str) -> list[Rescored]:
     with reading() as db:
         chunk = db.get(Chunk, chunk_id)
-    if chunk is None:
-        raise Conflict("The run was purged while its results were being read.")
-    all_terms, records = chunk.terms, map(LoggedReply._make, orjson.loads(chunk.records))
-    for reply, result in zip(records, orjson.loads(chunk.results or b""), strict=True):
-        terms = all_terms[str(reply.persona)]
-        if isinstance(result, str):
-            yield Rescored(reply, terms["version"], terms["threshold"], None, result)
-        else:
-            yield Rescored(reply, terms["version"], terms["threshold"], Measure._make(result), None)
+    if chunk is None or chunk.results is None:
+        raise Conflict("The run was purged or resumed while its results were being read.")
+    terms = {name: Terms(**fields) for name, fields in chunk.terms.items()}
+    return [
+        Rescored(reply, terms[str(reply.persona)], None, result)
+        if isinstance(result, str)
+        else Rescored(reply, terms[str(reply.persona)], result, None)
+        for reply, result in zip(packing.replies_of(chunk), packing.results_of(chunk), strict=True)
+    ]

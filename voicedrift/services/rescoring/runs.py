@@ -2,6 +2,7 @@
 
 import time
 from datetime import datetime
+from functools import partial
 from typing import Any
 
 from pydantic import BaseModel, Field
@@ -10,9 +11,13 @@ from sqlmodel import Session, case, col, func, select, update
 from voicedrift.errors import NotFound
 from voicedrift.models import Chunk, Run
 from voicedrift.models.database import reading, writing
+from voicedrift.services.paging import Page, Paging, page
+from voicedrift.services.rescoring import holders
+from voicedrift.services.rescoring.outages import OUTAGE_SECONDS
 from voicedrift.services.webhooks import events
 
 STOPPED = "The run was interrupted; give the same command again to resume it."
+IS_GOING = col(Run.state).in_(["reading", "scoring"])
 
 
 class RunStatus(BaseModel):
@@ -44,6 +49,11 @@ def recent(limit: int) -> list[RunStatus]:
     with reading() as db:
         found = db.exec(select(Run).order_by(col(Run.created_at).desc()).limit(limit)).all()
         return [status_of(db, run) for run in found]
+
+
+def listed(paging: Paging) -> Page[RunStatus]:
+    with reading() as db:
+        return page(db, select(Run), (Run.created_at, Run.id), paging, partial(status_of, db))
 
 
 def status_of(db: Session, run: Run) -> RunStatus:
@@ -79,17 +89,21 @@ def finish(run_id: str) -> list[str]:
         return _end(db, run, "finished") if run else []
 
 
-def fail(run_id: str, error: str) -> list[str]:
+def fail(run_id: str, error: str, *conditions: Any) -> list[str]:
     """Its scored chunks stay, for a resume."""
-    going = select(Run).where(Run.id == run_id, col(Run.state).in_(["reading", "scoring"]))
+    going = select(Run).where(Run.id == run_id, IS_GOING, *conditions)
     with writing() as db:
         run = db.exec(going.with_for_update()).first()
         if run is None:
             return []
         run.error = error
-        waiting = (col(Chunk.run_id) == run_id) & col(Chunk.due_at).is_not(None)
-        db.exec(update(Chunk).where(waiting).values(due_at=None))
+        pause(db, run_id)
         return _end(db, run, "failed")
+
+
+def pause(db: Session, run_id: str) -> None:
+    waiting = (col(Chunk.run_id) == run_id) & col(Chunk.due_at).is_not(None)
+    db.exec(update(Chunk).where(waiting).values(due_at=None))
 
 
 def _end(db: Session, run: Run, state: str) -> list[str]:
@@ -98,11 +112,20 @@ def _end(db: Session, run: Run, state: str) -> list[str]:
     return events.announce(db, [events.News(f"run.{state}", f"{run.id}:{run.finished_at}", data)])
 
 
-def close_overdue() -> list[str]:
-    """End the runs whose reader died, or whose last worker did just before ending them."""
-    abandoned = (col(Run.state) == "reading") & (col(Run.leased_until) <= time.time())
+def stop_abandoned() -> None:
+    """A run stops with the command that started it, so that nobody pays for unwanted results."""
     with reading() as db:
-        stopped = db.exec(select(Run.id).where(abandoned)).all()
+        going = db.exec(select(Run).where(IS_GOING)).all()
+    for run in going:
+        # No lease is renewed while the database is away.
+        if (run.holder or run.state == "reading") and holders.is_free(run, OUTAGE_SECONDS):
+            fail(run.id, STOPPED, col(Run.leased_until) == run.leased_until)
+
+
+def close_overdue() -> None:
+    """End the runs whose command died, or whose last worker did just before ending them."""
+    with reading() as db:
         scoring = db.exec(select(Run.id).where(Run.state == "scoring")).all()
-    news = [fail(run_id, STOPPED) for run_id in stopped] + [finish(run_id) for run_id in scoring]
-    return [endpoint for endpoints in news for endpoint in endpoints]
+    for run_id in scoring:
+        finish(run_id)
+    stop_abandoned()

@@ -1,0 +1,78 @@
+"""Feeding a run to the workers and following it to its end, with a progress bar."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from voicedrift.broker.app import reaching
+from voicedrift.broker.queues import BULK
+from voicedrift.chatlogs import Broken
+from voicedrift.cli.output import progress_bar, remark
+from voicedrift.cli.run_summary import replies
+from voicedrift.cli.waiting import Patience, reach_workers
+from voicedrift.errors import BrokerUnavailable, WorkFailed
+from voicedrift.services.rescoring import runs
+from voicedrift.services.rescoring.feeding import Feeder
+from voicedrift.services.rescoring.outages import outlast_outage
+from voicedrift.services.rescoring.sources import Options, Source
+from voicedrift.settings import settings
+from voicedrift.tasks import webhooks
+from voicedrift.tasks.rescore import rescore_chunk
+
+_REDRAW_SECONDS = 0.25
+_WAKE_AGAIN_SECONDS = 2
+_status = outlast_outage(runs.status)
+
+
+@contextmanager
+def finished_run(
+    name: str, source: Source, options: Options, on_broken: Callable[[Broken], None]
+) -> Iterator[str]:
+    """Yields the run's id. Until the block ends well, the same command resumes this run."""
+    reach_workers()
+    with Feeder(name) as feeder:
+        try:
+            with progress_bar("Rescoring") as update:
+                follower = _Follower(source, update)
+                fed = feeder.feed(source, options, follower.on_chunk, on_broken)
+                _wake(fed.endpoints)
+                follower.wait(fed.run_id)
+            if fed.resumed:
+                remark(f"Resumed run {fed.run_id}, which had scored {replies(fed.resumed)}.")
+            yield fed.run_id
+        except KeyboardInterrupt:
+            remark(f"\n{runs.STOPPED}")
+            raise
+
+
+class _Follower:
+    def __init__(self, source: Source, update: Any) -> None:
+        self._source, self._update = source, update
+        self._drawn = 0.0
+
+    def on_chunk(self, run_id: str) -> None:
+        _wake()
+        if time.monotonic() > self._drawn + _REDRAW_SECONDS:
+            run, read = _status(run_id), self._source.progress
+            self._update(run.done, round(run.replies / read) if read else None)
+            self._drawn = time.monotonic()
+
+    def wait(self, run_id: str) -> None:
+        patience, woken = Patience(BULK, f"run {run_id} is stored"), time.monotonic()
+        while (run := _status(run_id)).state == "scoring":
+            self._update(run.done, run.replies)
+            patience.wait(run.done)
+            # The sweep does this too, but a deployment may run no schedule.
+            if time.monotonic() > woken + _WAKE_AGAIN_SECONDS:
+                _wake(outlast_outage(runs.finish)(run_id))
+                woken = time.monotonic()
+        if run.error:
+            raise WorkFailed(f"Run {run_id} failed. {run.error}")
+
+
+def _wake(endpoints: Iterable[str] = ()) -> None:
+    """The work is on record, so a wake-up that is lost only delays it."""
+    with suppress(BrokerUnavailable), reaching(settings().broker_url):
+        rescore_chunk.delay()
+        webhooks.wake(endpoints)

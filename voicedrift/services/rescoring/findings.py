@@ -1,0 +1,117 @@
+"""What a finished run shows, gathered in one pass and constant memory."""
+
+import heapq
+import re
+from collections import Counter
+from typing import Any
+
+from pydantic import Field
+
+from voicedrift.services.personas.contracts import Terms
+from voicedrift.services.rescoring import runs
+from voicedrift.services.rescoring.breakdowns import Breakdown, ByTime, ByTurn, Share
+from voicedrift.services.rescoring.results import Rescored, in_batches, rescored
+from voicedrift.text import quoted_phrases, without_quotes
+
+BINS = 20
+_WORST = 20
+_REASONS = 8
+_PHRASES = 12
+_COUNTED = 5000
+# What varies from one reply to the next within a kind of reason: figures and lists of quotes.
+_FIGURE = re.compile(r"\d+(?:[.,]\d+)*")
+_QUOTES = re.compile(r"(?::\s*|\s*\()…(?:(?:,| and| or)\s*…)*\)?|(?<=…)(?:(?:,| and| or)\s*…)+")
+
+
+class PersonaShare(Share):
+    fingerprint_version: int
+    threshold: float
+    scoring: str
+
+
+class Findings(runs.RunStatus):
+    personas: list[PersonaShare]
+    scores: list[int] = Field(description="Judged replies in each equal part of 0 to 1.")
+    turns: list[Share]
+    period: str = Field(description="What one entry of `times` spans.")
+    times: list[Share]
+    models: list[Share]
+    reasons: dict[str, int] = Field(description="The commonest, with how many alerts give each.")
+    phrases: dict[str, int] = Field(description="The phrases that reasons quote most.")
+    worst: list[dict[str, Any]] = Field(description="The worst distinct replies' verdicts.")
+
+
+def findings(run_id: str) -> Findings:
+    gathered = _Gathered()
+    for batch in in_batches(rescored(run_id)):
+        gathered.add(batch)
+    return gathered.result(runs.status(run_id))
+
+
+class _Gathered:
+    def __init__(self) -> None:
+        self.terms: set[Terms] = set()
+        self.personas, self.models = Breakdown(), Breakdown()
+        self.turns, self.times = ByTurn(), ByTime()
+        self.scores: Counter[int] = Counter()
+        self.reasons: Counter[str] = Counter()
+        self.phrases: Counter[str] = Counter()
+        self.worst: list[Rescored] = []
+
+    def add(self, batch: list[Rescored]) -> None:
+        self.terms.update(row.terms for row in batch)
+        replies = [row.reply for row in batch if row.judged]
+        measures = [row.measure for row in batch if row.measure and row.measure.judged]
+        alerts = [measure.alert for measure in measures]
+        self.personas.add([reply.persona for reply in replies], alerts)
+        self.models.add([reply.model for reply in replies], alerts)
+        self.turns.add([reply.turn for reply in replies], alerts)
+        self.times.add([reply.timestamp for reply in replies], alerts)
+        # An edge belongs to the part below it, as a score on the threshold is no alert.
+        self.scores.update(int(measure.score * BINS - 1e-9) for measure in measures)
+        given = [reason for measure in measures for reason in measure.reasons]
+        kinds = (kind for measure in measures if measure.alert for kind in _kinds(measure.reasons))
+        self.reasons = _count(self.reasons, Counter(kinds))
+        self.phrases = _count(self.phrases, Counter(quoted_phrases(given)))
+        self._keep_worst([row for row in batch if row.alert])
+
+    def _keep_worst(self, alerts: list[Rescored]) -> None:
+        distinct: dict[str, Rescored] = {}
+        for row in self.worst + alerts:
+            distinct.setdefault(row.reply.text or row.reply.position, row)
+        self.worst = heapq.nlargest(_WORST, distinct.values(), key=lambda row: row.score)
+
+    def result(self, run: runs.RunStatus) -> Findings:
+        personas = [
+            PersonaShare(
+                label=terms.persona,
+                judged=self.personas.judged[terms.persona],
+                alerts=self.personas.alerts[terms.persona],
+                fingerprint_version=terms.version,
+                threshold=terms.threshold,
+                scoring=terms.scoring,
+            )
+            for terms in sorted(self.terms)
+        ]
+        return Findings(
+            **dict(run),
+            personas=sorted(personas, key=lambda share: -share.judged),
+            scores=[self.scores[part] for part in range(BINS)],
+            turns=self.turns.shares(),
+            times=self.times.shares(),
+            period=self.times.period,
+            models=self.models.shares(),
+            reasons=dict(self.reasons.most_common(_REASONS)),
+            phrases=dict(self.phrases.most_common(_PHRASES)),
+            worst=[row.as_verdict() | {"prompt": row.reply.prompt} for row in self.worst],
+        )
+
+
+def _kinds(reasons: list[str]) -> dict[str, None]:
+    return dict.fromkeys(_QUOTES.sub("", _FIGURE.sub("N", r)) for r in without_quotes(reasons))
+
+
+def _count(counts: Counter[str], more: Counter[str]) -> Counter[str]:
+    """Forgets the rarest when there are very many."""
+    counts.update(more)
+    return Counter(dict(counts.most_common(_COUNTED // 2))) if len(counts) > _COUNTED else counts

@@ -1,0 +1,141 @@
+"""Which persona each reply belongs to, and the account of what could not be read."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import chain, islice
+from typing import Any
+
+from voicedrift.chatlogs import Broken, LoggedReply
+from voicedrift.errors import InvalidInput
+from voicedrift.models.database import reading
+from voicedrift.services.personas import contracts, fingerprints
+from voicedrift.services.personas.contracts import Terms
+from voicedrift.services.rescoring.sources import Options, Source
+
+# Enough of a log to tell whether it has one speaker.
+_HEAD_RECORDS = 500
+_KEPT_PROBLEMS = 1000
+
+
+class Router:
+    """Fixes every persona's terms at the start of a run, and names each reply's persona."""
+
+    def __init__(self, options: Options) -> None:
+        self._default = options.persona
+        self.terms = _pinned_terms(options)
+        # Weakest first. A speaker is looked up as written, then whatever its case.
+        self._routes: dict[str | None, str | None] = {None: options.persona}
+        self._routes |= {name.casefold(): name for name in self.terms}
+        self._routes |= {name: name for name in self.terms}
+        for speaker, persona in options.speakers.items():
+            same = [name for name in self.terms if name.casefold() == speaker.casefold()]
+            self._routes |= dict.fromkeys([speaker.casefold(), *same], persona)
+        self._routes |= options.speakers.items()
+        self._chosen = {None, *map(str.casefold, options.speakers)}
+
+    def route(self, source: Source) -> Iterator[LoggedReply | Broken]:
+        """The source's records, each reply with its persona's name in `persona`."""
+        records = iter(source)
+        head = list(islice(records, _HEAD_RECORDS))
+        self._adopt_sole_speaker(head, source.notes)
+        for record in chain(head, records):
+            if isinstance(record, Broken):
+                yield record
+                continue
+            speaker = record.persona
+            key = speaker if speaker in self._routes else str(speaker).casefold()
+            if persona := self._routes.get(key):
+                yield record if persona == speaker else record._replace(persona=persona)
+            elif speaker and key in self._routes:
+                source.skipped["speaker left out"] += 1
+            else:
+                yield Broken(record.position, _no_route(speaker))
+
+    def _adopt_sole_speaker(
+        self, head: Iterable[LoggedReply | Broken], notes: Counter[str]
+    ) -> None:
+        """A log of one speaker is about the persona that the user named, whatever it calls them."""
+        speakers = {record.persona for record in head if isinstance(record, LoggedReply)}
+        if speakers == {None} and not self._default:
+            raise InvalidInput("The log names no persona; pass --persona NAME.")
+        speaker = speakers.pop() if len(speakers) == 1 and self._default else None
+        if not speaker or speaker.casefold() in self._chosen:
+            return
+        own = self._routes.get(speaker) or self._routes.get(speaker.casefold())
+        if own is None:
+            self._routes[speaker.casefold()] = self._default
+            notes[f"speaker {speaker!r} was scored as {self._default!r}"] += 1
+        elif own != self._default:
+            instead = f"--speaker {speaker}={self._default}"
+            notes[f"speaker {speaker!r} kept its own persona; {instead} changes that"] += 1
+
+
+def _no_route(speaker: str | None) -> str:
+    if speaker is None:
+        return "it names no persona; pass --persona NAME"
+    return (
+        f"no persona is named {speaker!r}; add it, or pass --speaker SPEAKER=PERSONA, "
+        "or --speaker SPEAKER= to leave that speaker out"
+    )
+
+
+def _pinned_terms(options: Options) -> dict[str, Terms]:
+    if options.version and not options.persona:
+        raise InvalidInput("A version belongs to one persona; name it with --persona.")
+    changes = options.model_dump(include={"threshold", "scoring"}, exclude_none=True)
+    with reading() as db:
+        for name in filter(None, [options.persona, *options.speakers.values()]):
+            contracts.terms_of(db, name)
+        pinned = {
+            name: terms._replace(**changes)
+            for name, terms in contracts.terms_for(db, None).items()
+            if isinstance(terms, Terms)
+        }
+        if options.version and options.persona:
+            key, embedder = fingerprints.find_version(db, options.persona, options.version)
+            pinned[options.persona] = pinned[options.persona]._replace(
+                fingerprint_id=key, embedder=embedder, version=options.version
+            )
+    return pinned
+
+
+@dataclass
+class Reading:
+    """One pass over a source's replies, which keeps count of everything else."""
+
+    name: str
+    source: Source
+    records: Iterable[LoggedReply | Broken]
+    on_broken: Callable[[Broken], None]
+    broken: int = 0
+    problems: list[Broken] = field(default_factory=list)
+
+    def __iter__(self) -> Iterator[LoggedReply]:
+        any_reply = False
+        for record in self.records:
+            if isinstance(record, LoggedReply):
+                any_reply = True
+                yield record
+                continue
+            self.broken += 1
+            if self.broken <= _KEPT_PROBLEMS:
+                self.problems.append(record)
+            self.on_broken(record)
+        if not any_reply:
+            raise InvalidInput(f"There is no assistant reply to score in {self.name}{self._why()}.")
+
+    def _why(self) -> str:
+        causes = [f"{position}: {problem}" for position, problem in self.problems[:1]]
+        causes += [f"{count:,} skipped: {why}" for why, count in self.source.skipped.items()]
+        return f" ({'; '.join(causes)})" if causes else ""
+
+    def summary(self) -> dict[str, Any]:
+        notes = self.source.notes.items()
+        return {
+            "format": self.source.format,
+            "broken": self.broken,
+            "problems": [problem._asdict() for problem in self.problems],
+            "skipped": dict(self.source.skipped),
+            "notes": [note if count == 1 else f"{note} ({count:,} times)" for note, count in notes],
+        }
