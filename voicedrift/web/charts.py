@@ -36,7 +36,8 @@ def bin_scores(scores: Iterable[float], bins: int = 20) -> list[int]:
 def histogram(counts: Sequence[int], threshold: float | None, *, title: str) -> Markup:
     """`counts` of scores in equal parts of 0 to 1, with those over the threshold set apart."""
     most = max(counts, default=0)
-    top = max(most + most % 2, 2)
+    unit = 2 * 10 ** max(len(str(most)) - 2, 0)
+    top = max(-(-most // unit), 1) * unit
     width = 1 / max(len(counts), 1)
     limit = 1 if threshold is None else threshold
     parts = _grid(["0", f"{top // 2:,}", f"{top:,}"])

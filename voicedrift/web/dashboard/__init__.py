@@ -1,13 +1,14 @@
-"""The dashboard: pages drawn on the server, behind a sign-in."""
+"""The dashboard: pages drawn on the server, behind a sign-in, with no script."""
 
-from fastapi import APIRouter, FastAPI, Request
+from fastapi import FastAPI
 
-router = APIRouter(include_in_schema=False)
+from voicedrift.web.dashboard import entrance, personas, replies, tuning
+from voicedrift.web.dashboard.rendering import show_banner
+from voicedrift.web.dashboard.sessions import signed_in
+
+__all__ = ["mount", "show_banner", "signed_in"]
 
 
 def mount(app: FastAPI) -> None:
-    app.include_router(router)
-
-
-def signed_in(request: Request) -> bool:
-    return False
+    for part in (entrance, personas, replies, tuning):
+        app.include_router(part.router, include_in_schema=False)
