@@ -128,6 +128,8 @@ def _show(name: str, as_json: bool) -> None:
         _list("Traits", health["traits"])
         _list("Least typical replies", [shorten(text) for text in health["outliers"]])
         notes += health["warnings"]
+    if found.recoveries:
+        say(f"Recovery rate in production: {found.recovery_rate:.0%} of {found.recoveries:,} tried")
     if found.drifting_since:
         notes.append(
             f"Its traffic has been drifting since {found.drifting_since:%Y-%m-%d %H:%M} UTC."

@@ -12,6 +12,7 @@ from voicedrift.errors import Conflict, VoicedriftError
 from voicedrift.models import Build, Member, PaidDistance, Persona, StoredFingerprint
 from voicedrift.models.database import reading, writing
 from voicedrift.schemas import Contract, ContractChange
+from voicedrift.services.live import trends
 from voicedrift.services.personas import builds, contracts, fingerprints
 from voicedrift.voice import likeness
 
@@ -37,6 +38,9 @@ class PersonaDetail(PersonaSummary):
     health: dict[str, Any] | None
     versions: list[Version]
     last_build: builds.BuildStatus | None
+    #: How many recoveries its live replies have had, and the share that ended in voice.
+    recoveries: int
+    recovery_rate: float | None
 
 
 class Likeness(BaseModel):
@@ -71,12 +75,15 @@ def detail(name: str) -> PersonaDetail:
         stored = db.exec(versions.options(defer(light)).order_by(col(StoredFingerprint.version)))
         by_id = {row.id: row for row in stored}
         last = builds.latest(db, name)
+        totals = trends.lifetime(db, name)
     active = by_id.get(persona.fingerprint_id or "")
     return PersonaDetail(
         **_summary(persona, active.version if active else None),
         health=active.health if active else None,
         versions=[Version.model_validate(row, from_attributes=True) for row in by_id.values()],
         last_build=builds.status(last.id) if last else None,
+        recoveries=totals.recoveries,
+        recovery_rate=totals.recovery_rate,
     )
 
 
