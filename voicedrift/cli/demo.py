@@ -9,21 +9,36 @@ import click
 from voicedrift.cli.output import json_option, print_json, print_table, remark, say, shorten
 
 if TYPE_CHECKING:
-    from voicedrift.schemas import Verdict
+    from voicedrift.schemas import ContractChange, Verdict
+    from voicedrift.services.personas.builds import BuildStatus
 
 PERSONA = "moss"
 DATA = Path(__file__).parents[1] / "data" / "demo"
+_HOST = "127.0.0.1"
+_STAGED = (
+    "The scores are real. The replies are model-written and repeat, their times are staged, "
+    "and a scripted stand-in plays the LLM."
+)
 
 
 @click.command()
+@click.option("--serve", is_flag=True, help="Serve the dashboard, with a week of traffic.")
+@click.option("--port", type=click.IntRange(0, 65535), help="With --serve. Default: 8000.")
 @json_option
-def demo(as_json: bool) -> None:
+def demo(serve: bool, port: int | None, as_json: bool) -> None:
     """Build a persona, watch it drift, and receive the webhook. Needs no key or server."""
+    if serve and as_json:
+        raise click.UsageError("Give --serve or --json, not both.")
+    if port is not None and not serve:
+        raise click.UsageError("--port goes with --serve.")
     from tempfile import TemporaryDirectory
 
     with TemporaryDirectory(prefix="voicedrift-demo-", ignore_cleanup_errors=True) as home:
         _keep_to(Path(home))
-        _tell_the_story(as_json)
+        if serve:
+            _serve(8000 if port is None else port)
+        else:
+            _tell_the_story(as_json)
 
 
 def _keep_to(home: Path) -> None:
@@ -36,12 +51,13 @@ def _keep_to(home: Path) -> None:
 
 def _tell_the_story(as_json: bool) -> None:
     from voicedrift.cli.demo_receiver import Receiver
+    from voicedrift.schemas import ContractChange
     from voicedrift.tasks.sweep import watch_slow_drift
     from voicedrift.workers import embedded
 
     tell = remark if as_json else say
     tell(f"1. Fingerprinting {PERSONA}, an old gardener, through a Celery chord.")
-    tell(f"   {_build()}\n")
+    tell(f"   {_describe(_build(PERSONA, _examples(), ContractChange()))}\n")
     with Receiver() as receiver:
         tell("2. Scoring a conversation that slides out of voice.\n")
         verdicts = _converse()
@@ -54,20 +70,48 @@ def _tell_the_story(as_json: bool) -> None:
     for event in receiver.verified:
         subject = event["data"].get("id") or f"from {event['data']['first_reply_id']}"
         say(f"   {event['type']}, {subject}  (webhook-id {event['webhook_id']})")
-    return say("\nNext, your own: voicedrift persona add NAME --examples replies.jsonl")
+    say("\nTo see the dashboard: voicedrift demo --serve")
+    return say("Next, your own: voicedrift persona add NAME --examples replies.jsonl")
 
 
-def _build() -> str:
+def _serve(port: int) -> None:
+    from voicedrift.cli import demo_traffic
+    from voicedrift.cli.demo_llm import ScriptedLlm
+    from voicedrift.cli.serve import run_server
+    from voicedrift.web import server
+    from voicedrift.web.dashboard import show_banner
+
+    server.listen(_HOST, port).close()  # If the port is taken, say so before the wait.
+    scripts = demo_traffic.scripts()
+    with ScriptedLlm(scripts[PERSONA].rewrites):
+        say(f"Fingerprinting {', '.join(scripts)}, and scoring a week of their traffic…")
+        for name, script in scripts.items():
+            _build(name, script.examples or _examples(), script.contract)
+        say(f"Scored {demo_traffic.play(scripts):,} replies. {_STAGED}")
+        say("Sign in with the key below. Ctrl-C stops the demo and deletes its data.\n")
+        show_banner(f"Demo. {_STAGED}")
+        run_server(_HOST, port)
+
+
+def _examples() -> list[str]:
+    return (DATA / "replies.txt").read_text("utf-8").splitlines()
+
+
+def _build(name: str, examples: list[str], contract: "ContractChange") -> "BuildStatus":
     from voicedrift.cli.building import run_build
     from voicedrift.cli.waiting import reach_workers
-    from voicedrift.schemas import ContractChange, Example, Sources
-    from voicedrift.services.personas import builds, catalog
+    from voicedrift.schemas import Example, Sources
+    from voicedrift.services.personas import builds
 
-    lines = (DATA / "replies.txt").read_text("utf-8").splitlines()
-    sources = Sources(examples=[Example(text=line) for line in lines])
+    sources = Sources(examples=[Example(text=text) for text in examples])
     reach_workers(builds=True)
-    build = run_build(builds.add(PERSONA, sources, ContractChange()))
-    traits = (catalog.detail(PERSONA).health or {})["traits"]
+    return run_build(builds.add(name, sources, contract))
+
+
+def _describe(build: "BuildStatus") -> str:
+    from voicedrift.services.personas import catalog
+
+    traits = (catalog.detail(build.persona).health or {})["traits"]
     return "\n   ".join([f"Version {build.version}, from {build.members} replies.", *traits])
 
 
