@@ -1,9 +1,39 @@
 """Character cards, V1 to V3, as JSON or inside a PNG."""
 
+import base64
+import re
+import struct
+import zlib
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from voicedrift.errors import InvalidInput
+from voicedrift import limits
+from voicedrift.chatlogs.decoding import decode, read_start
+from voicedrift.chatlogs.json_lines import parse
+from voicedrift.errors import InvalidInput, TooLarge
+from voicedrift.text import storable
+
+_PNG = b"\x89PNG\r\n\x1a\n"
+# The names that cards had before V1 settled them.
+_OLD_KEYS = {
+    "name": "char_name",
+    "description": "char_persona",
+    "scenario": "world_scenario",
+    "first_mes": "char_greeting",
+    "mes_example": "example_dialogue",
+}
+_SECTIONS = {
+    "system_prompt": "",
+    "description": "",
+    "personality": "Personality: ",
+    "scenario": "Scenario: ",
+    "mes_example": "Example dialogue:\n",
+    "post_history_instructions": "",
+}
+_CHAR = re.compile(r"\{\{char\}\}|<(?:bot|char)>", re.IGNORECASE)
+_USER = re.compile(r"\{\{user\}\}|<user>", re.IGNORECASE)
+_CHOICE = re.compile(r"\{\{(?:random|pick)\s*::?([^{}]*)\}\}", re.IGNORECASE)
+_OTHER_MACRO = re.compile(r"\{\{[^{}]*\}\}|<start>", re.IGNORECASE)
 
 
 class Card(NamedTuple):
@@ -15,4 +45,94 @@ class Card(NamedTuple):
 
 
 def read_card(path: str | Path) -> Card:
-    raise InvalidInput(f"Cannot read {path}: character cards are not supported.")
+    card = _load(path)
+    fields = {key: _text(card.get(key)) for key in (*_SECTIONS, "name", "nickname", "first_mes")}
+    fields |= {key: _text(card.get(old)) for key, old in _OLD_KEYS.items() if not fields[key]}
+    if not fields["name"] or not any(fields[key] for key in (*_SECTIONS, "first_mes")):
+        raise InvalidInput(f"{path} is not a character card: it needs a name and a description.")
+    if max(len(fields["name"]), len(fields["nickname"])) > limits.ID_CHARS:
+        raise TooLarge(f"The name in {path} is past the limit of {limits.ID_CHARS} characters.")
+    char = fields["nickname"] or fields["name"]
+    greetings = card.get("alternate_greetings")
+    lines = [fields["first_mes"], *map(_text, greetings if isinstance(greetings, list) else ())]
+    if max(map(len, [*lines, *fields.values()])) > limits.PROMPT_CHARS:
+        raise _too_long(path)
+    lines += _example_lines(fields["mes_example"], {char, fields["name"]})
+    sections = [
+        title + filled for key, title in _SECTIONS.items() if (filled := _fill(fields[key], char))
+    ]
+    prompt = "\n\n".join([f"You are {char}. Stay in character.", *sections])
+    if len(prompt) > limits.PROMPT_CHARS:
+        raise _too_long(path)
+    speech = (_fill(line, char) for line in lines[: limits.FINGERPRINT_REPLIES])
+    return Card(fields["name"], prompt, list(dict.fromkeys(filter(None, speech))))
+
+
+def _too_long(path: str | Path) -> TooLarge:
+    return TooLarge(
+        f"The text of {path} is past the limit of {limits.PROMPT_CHARS:,} characters; shorten it."
+    )
+
+
+def _load(path: str | Path) -> dict[str, Any]:
+    data = read_start(path, limits.CARD_BYTES + 1)
+    if len(data) > limits.CARD_BYTES:
+        raise TooLarge(f"{path} is past the limit of {limits.CARD_BYTES // 2**20} MiB for a card.")
+    text = decode(_embedded(data, path) if data.startswith(_PNG) else data, path)
+    try:
+        card = parse(text)
+    except ValueError as error:
+        raise InvalidInput(f"{path} is not a character card: {error}.") from error
+    if not isinstance(card, dict):
+        raise InvalidInput(f"{path} is not a character card: it is not a JSON object.")
+    return card["data"] if isinstance(card.get("data"), dict) else card
+
+
+def _embedded(png: bytes, path: str | Path) -> bytes:
+    """The card in a PNG's text chunks. V3 comes first: `chara` may be a reduced copy of it."""
+    chunks, at = {}, len(_PNG)
+    while at + 8 <= len(png):
+        size, kind = struct.unpack_from(">I4s", png, at)
+        if kind in (b"tEXt", b"zTXt", b"iTXt"):
+            keyword, _, body = png[at + 8 : at + 8 + size].partition(b"\0")
+            chunks[keyword.lower()] = (kind, body)
+        at += size + 12
+    if not (chunk := chunks.get(b"ccv3") or chunks.get(b"chara")):
+        raise InvalidInput(
+            f"{path} is an image with no character card in it; "
+            "download the original, as chat apps and image editors strip the card."
+        )
+    kind, body = chunk
+    try:
+        if kind != b"tEXt":
+            packed = kind == b"zTXt" or body.startswith(b"\1")
+            body = body[1:] if kind == b"zTXt" else body[2:].split(b"\0", 2)[-1]
+            body = zlib.decompressobj().decompress(body, limits.CARD_BYTES + 1) if packed else body
+        if len(body) <= limits.CARD_BYTES:
+            return base64.b64decode(body + b"==")
+    except (ValueError, zlib.error) as error:
+        raise InvalidInput(f"The character card in {path} is damaged; export it again.") from error
+    raise TooLarge(
+        f"The card in {path} unpacks past the limit of {limits.CARD_BYTES // 2**20} MiB."
+    )
+
+
+def _text(value: Any) -> str:
+    return storable(value).replace("\r\n", "\n").strip() if isinstance(value, str) else ""
+
+
+def _example_lines(examples: str, names: set[str]) -> list[str]:
+    """What the character says in the example dialogue. A turn runs to the next speaker."""
+    own = "|".join([_CHAR.pattern, *map(re.escape, names)])
+    marks = (
+        rf"^[ \t]*(?:({own}):|(?:{_USER.pattern}|\{{\{{\w+\}}\}}|user|you):)|<start>|END_OF_DIALOG"
+    )
+    pieces = re.split(marks, examples, flags=re.IGNORECASE | re.MULTILINE)
+    return [said for speaker, said in zip(pieces[1::2], pieces[2::2], strict=True) if speaker]
+
+
+def _fill(text: str, char: str) -> str:
+    """Fill the macros. A random choice takes its first option; comments and the rest go."""
+    text = _USER.sub("User", _CHAR.sub(lambda _: char, text))
+    text = _CHOICE.sub(lambda found: re.split("::|,", found[1])[0].strip(), text)
+    return _OTHER_MACRO.sub("", text).strip()

@@ -1,6 +1,7 @@
 """What every reader yields."""
 
-from typing import NamedTuple
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 
 class LoggedReply(NamedTuple):
@@ -29,3 +30,14 @@ class Broken(NamedTuple):
 
     position: str
     problem: str
+
+
+class Record(NamedTuple):
+    """A line, row or array item: parsed, but not yet understood."""
+
+    position: str
+    value: Any
+
+
+Records = Iterator[Record | Broken]
+Replies = Iterator[LoggedReply | Broken]

@@ -1,0 +1,192 @@
+"""One JSON document of any size, read an array item at a time.
+
+Items go through the standard decoder one by one, so that a broken one costs only itself;
+event parsers stop for good at the first fault.
+"""
+
+import io
+import re
+from collections.abc import Iterator
+from itertools import count
+from typing import Any, TextIO
+
+from voicedrift import limits
+from voicedrift.chatlogs.decoding import NOT_DECODED, TOO_LONG, UNDECODED
+from voicedrift.chatlogs.json_lines import LENIENT, check_depth, problem
+from voicedrift.chatlogs.records import Broken, Record, Records
+
+#: An object up to this size is parsed whole. A larger one has its long arrays streamed.
+WHOLE_CHARS = 2**21
+_CHUNK_CHARS = 2**18
+_GAP = re.compile(r"(?:[\s,:\ufeff]++|(?://|```).*+)*+")
+_TOKEN = re.compile(r'"(?:[^"\\\n]++|\\.)*+"?|[\[\]{},]')
+_HOPELESS_DEPTH = 100_000
+
+
+class _Larger(Exception):
+    """The value is larger than the caller will hold."""
+
+
+class _Lost(Exception):
+    """No later record can be found."""
+
+
+class _Cursor:
+    def __init__(self, text: TextIO) -> None:
+        self._text = text
+        self._buffer = ""
+        self._at = 0
+
+    def peek(self) -> str:
+        """The first character of the next value or closing bracket; empty at the end."""
+        while True:
+            gap = _GAP.match(self._buffer, self._at)
+            self._at = gap.end() if gap else self._at
+            if self._at < len(self._buffer):
+                return self._buffer[self._at]
+            if not self._read_more():
+                return ""
+
+    def step(self) -> None:
+        self._at += 1
+
+    def close(self) -> None:
+        self._text, self._buffer, self._at = io.StringIO(), "", 0
+
+    def value(self) -> Any:
+        """The next value. A broken one is passed over and raises ValueError."""
+        try:
+            value, text = self._decode(limits.RECORD_BYTES)
+        except (ValueError, RecursionError) as error:
+            self._pass_over(problem(error))
+            raise ValueError(problem(error)) from error
+        self._at += len(text)
+        return _checked(value, text)
+
+    def small_value(self) -> Any:
+        """The next value if it is small and sound. Otherwise None, and the cursor stays."""
+        try:
+            value, text = self._decode(WHOLE_CHARS)
+            _checked(value, text)
+        except (ValueError, RecursionError, _Larger):
+            return None
+        self._at += len(text)
+        return value
+
+    def _decode(self, most: int) -> tuple[Any, str]:
+        while True:
+            try:
+                value, end = LENIENT.raw_decode(self._buffer, self._at)
+            except ValueError as error:
+                if self._may_be_cut(error) and self._read_more(most):
+                    continue
+                raise
+            # A number at the buffer's end may go on.
+            if end < len(self._buffer) - 2 or not self._read_more(most):
+                return value, self._buffer[self._at : end]
+
+    def _may_be_cut(self, error: Exception) -> bool:
+        at_end = getattr(error, "pos", -99) > len(self._buffer) - 12
+        return at_end or str(error).startswith("Unterminated")
+
+    def _read_more(self, most: int = limits.RECORD_BYTES) -> bool:
+        held = len(self._buffer) - self._at
+        if held > most:
+            raise _Larger
+        more = self._text.read(max(_CHUNK_CHARS, min(held, most - held)))
+        if more:
+            self._buffer, self._at = self._buffer[self._at :] + more, 0
+        return bool(more)
+
+    def _pass_over(self, why: str) -> None:
+        """Move to the end of a broken value by counting its brackets."""
+        while True:
+            depth = 0
+            for token in _TOKEN.finditer(self._buffer, self._at):
+                depth += (token[0] in "[{") - (token[0] in "]}")
+                if depth > _HOPELESS_DEPTH:
+                    raise _Lost(why)
+                if depth <= 0:
+                    self._at = max(token.end() + depth, self._at + 1)
+                    return
+            if not self._read_more():
+                raise _Lost(f"{why} or is cut off")
+
+
+def read_json_document(text: TextIO) -> Records:
+    """Top-level values and array items. A large object holds its long array as an iterator."""
+    cursor, numbers = _Cursor(text), count(1)
+    try:
+        while first := cursor.peek():
+            if first == "[":
+                yield from _items(cursor, numbers)
+            elif first == "{":
+                yield from _object(cursor, numbers)
+            else:
+                yield _record(cursor, f"record {next(numbers)}")
+    except (_Lost, _Larger) as error:
+        yield _give_up(cursor, f"record {next(numbers)}", error)
+
+
+def _checked(value: Any, text: str) -> Any:
+    if UNDECODED in text:
+        raise ValueError(NOT_DECODED)
+    check_depth(value, text)
+    return value
+
+
+def _record(cursor: _Cursor, position: str) -> Record | Broken:
+    try:
+        return Record(position, cursor.value())
+    except ValueError as error:
+        return Broken(position, str(error))
+
+
+def _items(cursor: _Cursor, numbers: Iterator[int]) -> Records:
+    cursor.step()
+    while (first := cursor.peek()) != "]":
+        position = f"record {next(numbers)}"
+        if not first:
+            yield Broken(position, "the file is cut off before its array ends")
+            return
+        try:
+            yield _record(cursor, position)
+        except (_Lost, _Larger) as error:
+            yield _give_up(cursor, position, error)
+            return
+    cursor.step()
+
+
+def _give_up(cursor: _Cursor, position: str, error: Exception) -> Broken:
+    cursor.close()
+    return Broken(position, f"{str(error) or TOO_LONG}, and nothing after it could be read")
+
+
+def _object(cursor: _Cursor, numbers: Iterator[int]) -> Records:
+    if (whole := cursor.small_value()) is not None:
+        yield Record(f"record {next(numbers)}", whole)
+        return
+    # Too large or broken somewhere: take it key by key, to save what can be saved.
+    cursor.step()
+    keys: dict[str, Any] = {}
+    streamed = False
+    try:
+        while cursor.peek() not in ("}", ""):
+            key = str(cursor.value())
+            if cursor.peek() != "[":
+                keys[key] = cursor.value()
+            elif (short := cursor.small_value()) is not None:
+                keys[key] = short
+            else:
+                items, streamed = _items(cursor, numbers), True
+                yield Record("", {**keys, key: items})
+                keys = {name: kept for name, kept in keys.items() if not isinstance(kept, list)}
+    except ValueError as error:
+        raise _Lost(str(error)) from error
+    if not cursor.peek() and not streamed:
+        raise _Lost("the file is cut off before its object ends")
+    cursor.step()
+    if not streamed:
+        yield Record(f"record {next(numbers)}", keys)
+    elif later := {name: kept for name, kept in keys.items() if isinstance(kept, list)}:
+        yield Record("", later)

@@ -1,0 +1,183 @@
+"""CSV and TSV as spreadsheets save them: any usual separator, with or without a title."""
+
+import csv
+import io
+import re
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import Any, NamedTuple, TextIO
+
+from voicedrift import limits
+from voicedrift.chatlogs.columns import Columns
+from voicedrift.chatlogs.decoding import NOT_DECODED, TOO_LONG, UNDECODED, lines
+from voicedrift.chatlogs.records import Broken, Record, Records
+
+SEPARATORS = ",\t;|"
+_NAME = re.compile(r"\w[\w.-]{0,30}( \w+){0,2}")
+
+
+class Header(NamedTuple):
+    """A row that may be the header. The fields rank candidates, in this order."""
+
+    names_text: bool
+    known_names: int
+    #: The share of the rows below that are as wide.
+    fit: float
+    width: int
+    #: Minus the number of rows above, so that the earliest wins a tie.
+    height: int
+    separator: str
+    reads_as_names: bool
+
+    @property
+    def convincing(self) -> bool:
+        """Whether to take this for a table although the file's name does not say so."""
+        if self.names_text and (self.known_names > 1 or (self.height == 0 and self.fit == 1)):
+            return True
+        return self.height == 0 and self.fit == 1 and self.width > 1 and self.reads_as_names
+
+
+def find_header(head: str, columns: Columns, separators: str = SEPARATORS) -> Header:
+    candidates = [Header(False, 0, 0, 0, 0, separators[0], False)]
+    for separator in separators:
+        rows = list(islice(_reader(io.StringIO(head[: 2**16]), separator, strict=False), 50))
+        if len(head) > 2**16 and 1 < len(rows) < 50:
+            rows.pop()  # It was cut in two.
+        for above, row in enumerate(rows[:20]):
+            if _blank(row):
+                continue
+            known = columns.known(row)
+            below = [len(other) == len(row) for other in rows[above + 1 :] if not _blank(other)]
+            fit = sum(below) / len(below) if below else 0
+            named = all(_NAME.fullmatch(cell) for cell in row) and f"{separator} " not in _line(
+                head
+            )
+            if not known and len(row) == 1:
+                fit = 0  # Any text fits a separator that it does not contain.
+            has_text = bool(known & {"text", "messages"})
+            candidates.append(Header(has_text, len(known), fit, len(row), -above, separator, named))
+    return max(candidates, key=lambda header: header[:5])
+
+
+def read_table(text: TextIO, header: Header, skipped: Counter[str]) -> Records:
+    # The csv module keeps four bytes a character, and its limit is global: only ever raise it.
+    csv.field_size_limit(max(csv.field_size_limit(), limits.RECORD_BYTES // 4))
+    rows = enumerate(_rows(text, header), 1)
+    titles: list[str] = []
+    for number, row in rows:
+        if number > -header.height and isinstance(row, list):
+            titles = row
+            break
+        if not _blank(row):
+            skipped["row above the header"] += 1
+    names = _column_names(titles)
+    for number, row in rows:
+        if isinstance(row, str):
+            yield Broken(f"row {number}", row)
+        elif row == titles:
+            skipped["repeated header"] += 1
+        elif _blank(row):
+            continue
+        elif len(row) < len(names) or not _blank(row[len(titles) :]):
+            problem = f"it has {len(row)} cells and the header has {len(names)}; check its quotes"
+            yield Broken(f"row {number}", problem)
+        else:
+            yield Record(f"row {number}", dict(zip(names, row, strict=False)))
+
+
+def _reader(source: Iterable[str], separator: str, *, strict: bool) -> Any:
+    return csv.reader(source, delimiter=separator, skipinitialspace=True, strict=strict)
+
+
+def _rows(text: TextIO, header: Header) -> Iterator[list[str] | str]:
+    """Each row's cells, or its problem. Lines that an unclosed quote swallowed are read again."""
+    feed = _Feed(text)
+    reader = _reader(feed, header.separator, strict=True)
+    while True:
+        feed.start_row()
+        try:
+            row = next(reader)
+        except StopIteration:
+            return
+        except _Oversize:
+            feed.give_back()
+            yield TOO_LONG
+        except csv.Error as error:
+            cells = feed.taken[0].rstrip("\n").split("\t")
+            lost = feed.give_back()
+            if header.separator == "\t" and len(cells) == header.width and not lost:
+                yield _decoded(cells)  # Many TSV writers never quote, so a quote is just text.
+            else:
+                extent = f", which cost the next {lost} lines too" if lost else ""
+                yield f"a quote is unclosed or misplaced, or a cell is too long ({error}){extent}"
+        else:
+            yield _decoded(row)
+
+
+def _decoded(row: list[str]) -> list[str] | str:
+    return NOT_DECODED if UNDECODED in "".join(row) else row
+
+
+class _Oversize(Exception):
+    pass
+
+
+class _Feed:
+    """Lines for the csv module, keeping those of the current row."""
+
+    def __init__(self, text: TextIO) -> None:
+        self._lines = lines(text)
+        self._returned: deque[str] = deque()
+        self._allowance = 1_000
+        self.start_row()
+
+    def __iter__(self) -> "_Feed":
+        return self
+
+    def __next__(self) -> str:
+        if self._returned:
+            line: str | None = self._returned.popleft()
+        else:
+            line = next(self._lines)
+            self._allowance += 4
+        if line is None:
+            raise _Oversize
+        self.taken.append(line)
+        self._size += len(line) + 64  # A short line costs more memory than its characters.
+        if self._size > limits.RECORD_BYTES:
+            raise _Oversize
+        return line
+
+    def start_row(self) -> None:
+        self.taken: list[str] = []
+        self._size = 0
+
+    def give_back(self) -> int:
+        """Return all but the row's first line, unless that turns quadratic. Counts lines lost."""
+        rest = self.taken[1:]
+        if len(rest) > self._allowance:
+            return len(rest)
+        self._allowance -= len(rest)
+        self._returned.extendleft(reversed(rest))
+        return 0
+
+
+def _column_names(titles: list[str]) -> list[str]:
+    names = [title.strip() for title in titles]
+    while names and not names[-1]:
+        names.pop()
+    seen: Counter[str] = Counter()
+    for index, name in enumerate(names):
+        seen[name] += 1
+        if seen[name] > 1 or not name:
+            names[index] = f"{name or 'column'} ({index + 1})"
+    return names
+
+
+def _blank(row: Iterable[str]) -> bool:
+    return not any(map(str.strip, row))
+
+
+def _line(head: str) -> str:
+    return head.partition("\n")[0]
