@@ -79,7 +79,9 @@ def create_app(broker_url: str | None) -> Celery:
     )
     if not broker_url:
         app.conf.broker_transport = "voicedrift.broker.memory:Transport"
-    app.conf.__class__ = _OwnSettings
+    # The first read makes the real settings object, and plain assignment would only add a key.
+    app.conf.get("broker_url")
+    object.__setattr__(app.conf, "__class__", _OwnSettings)
     # Celery's usual pools share one limit in a process, so ours would resize the host's.
     app._pool = app.connection_for_write().Pool(app.conf.broker_pool_limit)
     app.amqp._producer_pool = ProducerPool(app._pool, limit=app.conf.broker_pool_limit)
