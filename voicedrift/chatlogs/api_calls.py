@@ -54,10 +54,9 @@ def read_call(
     shared["id"] = name(fields.get("id")) or shared.get("id")
     for message in history:
         reading.skipped["repeated history" if message.role == ASSISTANT else message.role] += 1
-    prompt = fields.get("prompt") if not history else None
-    if history and history[-1].role == ASSISTANT and fields.get("prompt") is not request:
-        prompt = fields.get("prompt")
-    prompt = prompt or next((m.text for m in reversed(history) if m.role == USER), None)
+    prompt = fields.get("prompt")
+    if not prompt or prompt is request or not isinstance(structured(prompt), str):
+        prompt = next((m.text for m in reversed(history) if m.role == USER), None)
     turn = _place(history, answers, shared, position, reading)
     for number, message in enumerate(answers, 1):
         where = f"{position}, message {number}" if len(answers) > 1 else position
@@ -80,7 +79,7 @@ def _place(
     replies = [message for message in answers if message.role == ASSISTANT][:1]
     earlier = sum(message.role == ASSISTANT for message in history)
     if conversation_id := name(shared.get("conversation_id")):
-        if earlier or not replies:
+        if earlier or not replies or reading.newest_first:
             return earlier + 1
         return reading.history.next_turn(conversation_id)
     if not history:

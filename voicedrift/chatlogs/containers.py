@@ -49,14 +49,14 @@ def read_records(
 def _detect(head: str, suffix: str, columns: Columns) -> str:
     preamble = _PREAMBLE.match(head)
     body = head[preamble.end() if preamble else 0 :]
-    rows = [row.rstrip() for row in body.split("\n", 50)[:50] if row.strip()]
+    rows = [row.rstrip() for row in body.split("\n", 50)[:50] if not _PREAMBLE.fullmatch(row)]
     whole = [bool(_JSON_LINE.fullmatch(row)) for row in rows]
     opens_document = bool(rows) and not whole[0] and re.fullmatch(r"\[.*|\{|\{.*[\[{]", rows[0])
     if len(rows) > 1 and 2 * sum(whole) >= len(rows) and not opens_document:
         return "jsonl"
     if suffix in (".jsonl", ".ndjson"):
         alone = len(rows) == 1 and body.startswith("[")
-        return "json" if alone or (opens_document and not any(whole[1:3] or [False])) else "jsonl"
+        return "json" if alone or (opens_document and not any(whole[1:3])) else "jsonl"
     if suffix == ".json" or _JSON_START.match(body):
         return "json"
     if suffix in (".csv", ".tsv") or tables.find_header(head, columns).convincing:

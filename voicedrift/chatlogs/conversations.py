@@ -61,7 +61,7 @@ def replies_among(
 
 def skip(message: Message, position: str, reading: Reading) -> None:
     reading.skipped[message.role] += 1
-    if message.role == OTHER:
+    if message.role == OTHER and message.text:
         reading.note(UNKNOWN_SPEAKER, position, message.fields.get("role"))
 
 

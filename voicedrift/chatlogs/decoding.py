@@ -20,7 +20,8 @@ codecs.register_error("voicedrift.mark", lambda error: (UNDECODED, error.end))  
 _ENCODING_FIX = "save it as UTF-8, or pass --encoding (cp1252 for Western European Windows)"
 NOT_DECODED = f"it has bytes that are not in the file's encoding; {_ENCODING_FIX}"
 TOO_LONG = f"it is larger than the limit of {limits.RECORD_BYTES // 2**20} MiB a record"
-_CONTROLS = re.compile(r"[\x00-\x08\x0e-\x1a]+")
+# Control codes, and the private-use letters that binary data turns into when read as UTF-16.
+_CONTROLS = re.compile(r"[\x00-\x08\x0e-\x1a\ue300-\uf8ff]+")
 
 
 def open_text(source: Source, encoding: str | None) -> tuple[TextIO, str]:

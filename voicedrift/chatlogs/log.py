@@ -11,7 +11,7 @@ from typing import Self
 from voicedrift.chatlogs.containers import FORMATS, read_records
 from voicedrift.chatlogs.dates import DateOrder
 from voicedrift.chatlogs.reading import Reading, UnknownLabel, quoted
-from voicedrift.chatlogs.records import Broken, Record, Records, Replies
+from voicedrift.chatlogs.records import Broken, LoggedReply, Record, Records, Replies
 from voicedrift.chatlogs.rows import no_such_column
 from voicedrift.chatlogs.shapes import Shapes
 from voicedrift.chatlogs.sources import File, Source, list_files, open_source
@@ -154,7 +154,7 @@ class Log:
         trial = Reading(reading.columns.chosen, reading.date_order, reading.labelled)
         trial.file, trial.prefix, trial.formats = reading.file, reading.prefix, reading.formats
         replies = [reply for record in head for reply in shapes.read(record, trial)]
-        reading.dates = trial.dates
+        reading.dates, reading.newest_first = trial.dates, _runs_backwards(replies)
         values = [record.value for record in head if isinstance(record, Record)]
         keys = {key: None for value in values if isinstance(value, dict) for key in value}
         for field, column in reading.columns.chosen.items():
@@ -167,6 +167,18 @@ class Log:
             yield from shapes.read(record, reading)
         if source.damage:
             yield Broken(f"{reading.prefix}end of file", source.damage)
+
+
+def _runs_backwards(replies: list[LoggedReply | Broken]) -> bool:
+    """Whether time mostly falls from one reply of a conversation to the next."""
+    latest: dict[str, str] = {}
+    balance = 0
+    for reply in replies:
+        if isinstance(reply, LoggedReply) and reply.conversation_id and reply.timestamp:
+            before = latest.get(reply.conversation_id, reply.timestamp)
+            balance += (reply.timestamp < before) - (reply.timestamp > before)
+            latest[reply.conversation_id] = reply.timestamp
+    return balance > 0
 
 
 def _take_head(records: Records, source: Source) -> list[Record | Broken]:

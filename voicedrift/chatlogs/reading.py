@@ -39,6 +39,7 @@ class Reading:
         self.dates = Dates(date_order)
         self.labelled = labelled
         self.labels = 0
+        self.newest_first = False
         self.history = History()
         self.skipped: Counter[str] = Counter()
         #: The formats met so far, as keys.

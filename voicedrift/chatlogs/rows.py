@@ -121,6 +121,9 @@ def read_in_turn(
         if message.role == USER:
             history.asked(conversation_id or reading.file, message.text)
         skip(message, position, reading)
+    elif reading.newest_first:
+        reading.note("The log runs newest first, so turns and prompts were not inferred", position)
+        yield reading.reply(message.text, position, fields, turn)
     else:
         if not fields.get("prompt"):
             fields["prompt"] = history.prompt(conversation_id or reading.file)

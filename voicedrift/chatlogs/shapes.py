@@ -26,12 +26,13 @@ class Shapes:
     def __init__(self, head: list[Record | Broken], reading: Reading) -> None:
         values = [record.value for record in head if isinstance(record, Record)]
         flat = [v for v in values if isinstance(v, dict) and not reader_for(v, reading)]
+        self._mixed = len(flat) < len(values)
         self._rows: Rows | None = None
         try:
             self._rows = Rows(flat, reading) if flat else None
         except InvalidInput:
             # Among records of a known shape, a stray one is only a broken record.
-            if len(flat) == len(values):
+            if not self._mixed:
                 raise
 
     def read(self, record: Record | Broken, reading: Reading) -> Replies:
@@ -43,6 +44,9 @@ class Shapes:
             return reader(position, reading)
         if not isinstance(value, dict):
             return iter([Broken(position, "it is neither an object, text nor a list of messages")])
+        if self._mixed and "level" in value and value.keys() & {"message", "msg"}:
+            reading.skipped["application log line"] += 1
+            return iter(())
         if not self._rows:
             try:
                 self._rows = Rows([value], reading)

@@ -72,6 +72,8 @@ def _contents(wrapper: Record, lists: dict[str, Any], reading: Reading, document
     fields = inherited(reading.columns.fields(wrapper.value), reading)
     shared = {key: fields[key] for key in ("persona", "model", "conversation_id") if key in fields}
     alone = document and wrapper.position in ("", "record 1") and len(lists) == 1
+    others = [key for key, inner in wrapper.value.items() if isinstance(inner, list) and inner]
+    reading.skipped.update("other list" for key in others if key not in lists)
     for key, items in lists.items():
         if isinstance(items, list):
             start = "record" if alone else f"{wrapper.position}, {key[:40]}".lstrip(", ")
