@@ -2,8 +2,10 @@
 
 import ipaddress
 import json
+import logging
 import socket
 import time
+from contextvars import ContextVar
 from datetime import UTC, datetime
 from functools import cache
 from typing import Any, NamedTuple
@@ -22,6 +24,11 @@ TIMEOUT_SECONDS = 10
 PARALLEL = 8
 _NAT64 = ipaddress.ip_network("64:ff9b::/96")
 _PRIVATE = "is not a public address; add the endpoint with --allow-private if it is yours"
+
+# urllib3 logs each URL, and a Slack URL is a secret. A host app's own requests are still logged.
+_posting = ContextVar("posting", default=False)
+for _name in ("urllib3.connectionpool", "urllib3.connection"):
+    logging.getLogger(_name).addFilter(lambda _: not _posting.get())
 
 
 class Posted(NamedTuple):
@@ -104,6 +111,7 @@ def _pools(allow_private: bool) -> urllib3.PoolManager:
 
 def post(endpoint: Endpoint, webhook_id: str, payload: dict[str, Any]) -> Posted:
     body, began = json.dumps(payload).encode(), time.monotonic()
+    unlogged = _posting.set(True)
     try:
         response = _pools(endpoint.allow_private).request(
             "POST",
@@ -121,6 +129,8 @@ def post(endpoint: Endpoint, webhook_id: str, payload: dict[str, Any]) -> Posted
     except (urllib3.exceptions.HTTPError, OSError, UnicodeError) as failure:
         # Only the kind: the text can hold the URL, and a Slack URL is a secret.
         status, error = None, f"The endpoint was not reached ({type(failure).__name__})."
+    finally:
+        _posting.reset(unlogged)
     return Posted(status, error, time.monotonic() - began)
 
 
