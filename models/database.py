@@ -123,6 +123,8 @@ def _open(database_url: str | None, home: Path, pid: int) -> _Database:
         raise BadSetting(
             "VOICEDRIFT_DATABASE_URL is not valid: it must look like postgresql://user@host/name."
         ) from None
+    if url and "@" in (url.host or ""):  # The rest of the password would be shown as the host.
+        raise BadSetting("VOICEDRIFT_DATABASE_URL is not valid: write @ in a password as %40.")
     return _Database(url or URL.create("sqlite", database=str(home / "voicedrift.db")))
 
 
