@@ -1,0 +1,69 @@
+"""A client for your own tests. It needs no broker, database or persona."""
+
+from collections import deque
+from threading import Event, Lock
+from typing import Any
+
+from voicedrift.client import Client
+from voicedrift.errors import IdConflict, VoicedriftError
+from voicedrift.schemas import Outcome, Submission, Verdict, parse
+
+
+class FakeClient(Client):
+    """The real client's methods and validation. Every reply ships unless you script otherwise."""
+
+    def __init__(self) -> None:
+        self._url = None
+        #: What each `check` and `submit` was given, in order.
+        self.calls: list[Submission] = []
+        self._script: deque[dict[str, Any] | VoicedriftError] = deque()
+        self._decided: dict[str, tuple[Submission, Verdict]] = {}
+        self._lock = Lock()
+
+    def will_answer(self, outcome: Outcome, **fields: Any) -> None:
+        """Script the next reply's outcome, and any other fields of its verdict."""
+        if unknown := fields.keys() - Verdict.model_fields.keys():
+            raise TypeError(f"A verdict has no field {min(unknown)!r}.")
+        self._script.append({"outcome": outcome, **fields})
+
+    def will_raise(self, error: VoicedriftError) -> None:
+        """Script the next reply's failure."""
+        self._script.append(error)
+
+    def _enqueue(self, reply: Submission) -> None:
+        self._decide(reply)
+
+    def _verdict(self, reply: Submission, end: float, hurry: bool, gone: Event) -> Verdict:
+        # Without `hurry` it is a handle that asks, about a call already on record.
+        return self._decide(reply) if hurry else self._decided[reply.id][1]
+
+    def _decide(self, reply: Submission) -> Verdict:
+        with self._lock:
+            self.calls.append(reply)
+            if reply.id not in self._decided:
+                scripted = self._script.popleft() if self._script else {"outcome": "shipped"}
+                if isinstance(scripted, VoicedriftError):
+                    raise scripted
+                self._decided[reply.id] = reply, _verdict_on(reply, scripted)
+            first, verdict = self._decided[reply.id]
+        if (first.persona, first.text) != (reply.persona, reply.text):
+            raise IdConflict(f"Reply id {reply.id!r} already belongs to another text or persona.")
+        return verdict
+
+
+def _verdict_on(reply: Submission, scripted: dict[str, Any]) -> Verdict:
+    outcome = scripted["outcome"]
+    alert = outcome in ("warned", "blocked")
+    usual = reply.model_dump(include={"id", "persona", "conversation_id", "metadata"}) | {
+        "fingerprint_version": 1,
+        "score": 0.8 if alert else 0.1,
+        "distance": 0.5,
+        "threshold": 0.3,
+        "judged": True,
+        "alert": alert,
+        "text": None if outcome == "blocked" else reply.text,
+        "reasons": [] if outcome == "shipped" else ["scripted by the test"],
+    }
+    if outcome == "recovered":
+        usual |= {"original_score": 0.8, "recovery": "The rewrite is in voice and ships."}
+    return parse(Verdict, usual | scripted)
