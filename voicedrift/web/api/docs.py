@@ -3,7 +3,7 @@
 from importlib.resources import files
 from typing import Any, Literal
 
-from fastapi import APIRouter, Request
+from fastapi import APIRouter, HTTPException, Request
 from fastapi.concurrency import run_in_threadpool
 from fastapi.openapi.docs import get_swagger_ui_html
 from fastapi.responses import FileResponse, HTMLResponse
@@ -19,9 +19,9 @@ class _KeyOrSignIn(access.AnyKey):
         if "authorization" in request.headers:
             await super().admit(request)
         elif not await run_in_threadpool(dashboard.signed_in, request):
-            raise access.Unauthorized(
-                "Sign in to the dashboard at / first, or send `Authorization: Bearer KEY`."
-            )
+            if "text/html" in request.headers.get("accept", ""):
+                raise HTTPException(303, "Sign in first", {"Location": "/sign-in?next=/docs"})
+            await super().admit(request)
 
 
 router = APIRouter(route_class=_KeyOrSignIn, include_in_schema=False)

@@ -28,7 +28,7 @@ class Problem(BaseModel):
     details: dict[str, Any] = {}
 
     @classmethod
-    def of(cls, error: VoicedriftError, **details: Any) -> "Problem":
+    def of(cls, error: VoicedriftError, /, **details: Any) -> "Problem":
         return cls(code=error.code, message=storable(str(error)), details=details)
 
 
@@ -47,7 +47,7 @@ def answer(status: int, body: BaseModel) -> Response:
     return Response(body.model_dump_json(), status, _HEADERS.get(status), "application/json")
 
 
-def refusal(error: VoicedriftError, **details: Any) -> Response:
+def refusal(error: VoicedriftError, /, **details: Any) -> Response:
     return answer(error.status, Failure(error=Problem.of(error, **details)))
 
 

@@ -2,9 +2,9 @@
 
 import asyncio
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import Future, wait
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager
 
 from voicedrift.errors import Overloaded, VoicedriftError, WorkFailed
 from voicedrift.services.rescoring.feeding import feed
@@ -34,12 +34,7 @@ def place() -> Iterator[None]:
         taken.set_result(None)
 
 
-async def start(
-    name: str,
-    opening: Callable[[], AbstractContextManager[Source]],
-    options: Options,
-    held: ExitStack,
-) -> str:
+async def start(name: str, source: Source, options: Options, held: ExitStack) -> str:
     """The run's id, once it has a first chunk. `held` is closed when the source has been read."""
     started: Future[str] = Future()
     started.set_running_or_notify_cancel()
@@ -54,7 +49,7 @@ async def start(
 
     def read() -> None:
         try:
-            with held, opening() as source:
+            with held:
                 fed = feed(name, source, options, on_chunk=on_chunk, resume=False)
             with waking.or_leave_to_sweep():
                 webhooks.wake(fed.endpoints)
@@ -68,7 +63,7 @@ async def start(
 
 
 def drain() -> None:
-    """Let short logs finish. A long one fails its run, saying why, and its file is removed."""
+    """Let short logs finish. A long one fails its run, saying why."""
     wait(set(_places), _DRAIN_SECONDS)
     _stopping.set()
     wait(set(_places), _DRAIN_SECONDS)

@@ -1,26 +1,22 @@
 """Rescoring runs: upload a log or take stored traffic, follow the run, download its results."""
 
-from contextlib import ExitStack, nullcontext
-from pathlib import Path
-from tempfile import TemporaryDirectory
+from contextlib import ExitStack
 from typing import Annotated, Literal
 
-import anyio
 from fastapi import Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import HTMLResponse, StreamingResponse
 from pydantic import BaseModel, ConfigDict, Field
 
-from voicedrift import limits
-from voicedrift.chatlogs import open_log
-from voicedrift.errors import Unavailable
 from voicedrift.schemas import Id, Moment, Scoring, parse
 from voicedrift.services.paging import Page, Paging
-from voicedrift.services.rescoring import export, runs
+from voicedrift.services.rescoring import comparison, export, runs
+from voicedrift.services.rescoring.comparison import Comparison
 from voicedrift.services.rescoring.runs import RunStatus
 from voicedrift.services.rescoring.sources import Options, StoredTraffic
 from voicedrift.settings import Threshold
-from voicedrift.web.api import access, bodies, feeders
+from voicedrift.web import report
+from voicedrift.web.api import access, feeders, uploads
 from voicedrift.web.api.paths import PathId
 
 router = access.router_for(access.AdminKey, "runs")
@@ -66,15 +62,11 @@ async def rescore_log(
     shared = upload.model_dump(include=set(Options.model_fields))
     options = parse(Options, shared | {"speakers": speakers})
     reading = upload.model_dump(include={"format", "encoding", "date_order"})
+    reading["columns"] = _pairs(upload.column)
     with ExitStack() as held:
         held.enter_context(feeders.place())
-        path = await _save(request, held)
-        run_id = await feeders.start(
-            upload.name,
-            lambda: open_log(path, columns=_pairs(upload.column), **reading),
-            options,
-            held.pop_all(),
-        )
+        log = held.enter_context(await uploads.receive(request, upload.name, **reading))
+        run_id = await feeders.start(upload.name, log, options, held.pop_all())
     return await _started(run_id, response)
 
 
@@ -84,8 +76,7 @@ async def rescore_stored_traffic(body: Stored, response: Response) -> RunStatus:
     source = StoredTraffic(body.persona, body.since.timestamp() if body.since else 0)
     with ExitStack() as held:
         held.enter_context(feeders.place())
-        name = StoredTraffic.format
-        run_id = await feeders.start(name, lambda: nullcontext(source), body, held.pop_all())
+        run_id = await feeders.start(source.format, source, body, held.pop_all())
     return await _started(run_id, response)
 
 
@@ -107,8 +98,6 @@ def read_run(id: PathId) -> RunStatus:
 def download_results(id: PathId, format: Literal["jsonl", "csv", "html"] = "jsonl") -> Response:
     """A finished run's verdicts in the log's order, or with `html` its report."""
     if format == "html":
-        from voicedrift.web import report
-
         response: Response = HTMLResponse(report.render(id))
     else:
         content = export.as_csv(id) if format == "csv" else export.as_jsonl(id)
@@ -117,21 +106,14 @@ def download_results(id: PathId, format: Literal["jsonl", "csv", "html"] = "json
     return response
 
 
+@router.get("/runs/{id}/comparison/{other}")
+def compare_runs(id: PathId, other: PathId) -> Comparison:
+    """What changed from one finished run to another. Either may be `live`, the live verdicts."""
+    return comparison.compare(id, other)
+
+
 def _pairs(written: list[str]) -> dict[str, str]:
     return dict(pair.split("=", 1) for pair in written)
-
-
-async def _save(request: Request, held: ExitStack) -> Path:
-    try:
-        path = Path(held.enter_context(TemporaryDirectory(prefix="voicedrift-"))) / "upload"
-        async with await anyio.open_file(path, "wb") as file:
-            async for chunk in bodies.chunks(request, limits.UPLOAD_BYTES):
-                await file.write(chunk)
-    except OSError as error:
-        raise Unavailable(
-            f"The server cannot keep the upload ({error.strerror}); make room in its TMPDIR."
-        ) from None
-    return path
 
 
 async def _started(run_id: str, response: Response) -> RunStatus:

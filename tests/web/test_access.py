@@ -1,0 +1,75 @@
+import re
+
+import pytest
+
+from tests.support import voices
+from tests.support.servers import eventually
+
+SCORING = {"score_reply", "score_batch", "read_verdict"}
+
+
+@pytest.fixture(scope="module")
+def api(embedded_api):
+    return embedded_api
+
+
+@pytest.fixture(scope="module")
+def scoring_key(api):
+    return api.system.json("key", "create", "chatbot")["key"]
+
+
+def operations(api):
+    return [
+        (operation["operationId"], method, re.sub(r"\{\w+\}", "x", path))
+        for path, methods in api.get("/openapi.json")["paths"].items()
+        for method, operation in methods.items()
+    ]
+
+
+@pytest.mark.parametrize("key", [None, "wrong"])
+def test_everything_but_healthz_needs_a_key(api, key):
+    hidden = [("", "get", path) for path in ("/openapi.json", "/docs", "/docs/swagger-ui.css")]
+    with api.client(key) as stranger:
+        answers = {
+            (method, path): stranger.request(method, path)
+            for _, method, path in operations(api) + hidden
+        }
+    assert answers.pop(("get", "/healthz")).json() == {"status": "ok"}
+    assert {answer.status_code for answer in answers.values()} == {401}
+    assert answers["get", "/metrics"].json()["error"]["code"] == "unauthorized"
+    assert answers["get", "/metrics"].headers["www-authenticate"] == "Bearer"
+
+
+def test_a_scoring_key_only_scores(api, scoring_key):
+    with api.client(scoring_key) as chatbot:
+        allowed = {
+            name
+            for name, method, path in operations(api)
+            if chatbot.request(method, path).status_code != 403
+        }
+    assert allowed == SCORING | {"check_health"}
+
+
+def test_a_scoring_key_gets_text_back_only_by_sending_it(api, scoring_key, persona):
+    sent = api.score(persona, voices.DRAFT)
+    assert "“" in str(sent["reasons"])
+    with api.client(scoring_key) as chatbot:
+        polled = chatbot.get(f"/v1/replies/{sent['id']}").json()
+        body = {"id": sent["id"], "text": voices.DRAFT}
+        assert chatbot.post(f"/v1/personas/{persona}/replies", json=body).json() == sent
+    assert (polled["score"], polled["text"]) == (sent["score"], None)
+    assert "“" not in str(polled["reasons"])
+
+
+def test_a_key_is_stored_hashed_and_a_running_server_refuses_it_once_revoked(api):
+    made = api.system.json("key", "create", "operator", "--scope", "admin")
+    with api.client(made["key"]) as operator:
+        assert operator.get("/v1/personas").status_code == 200
+        listing = api.system.run("key", "list").stdout
+        assert made["id"] in listing
+        assert made["key"] not in listing
+        for file in (api.system.folder / "home").iterdir():
+            assert made["key"].encode() not in file.read_bytes()
+        api.system.run("key", "revoke", made["id"])
+        eventually(lambda: operator.get("/v1/personas").status_code == 401, seconds=10)
+    assert "no key" in api.system.error("key", "revoke", "none")
