@@ -45,12 +45,14 @@ def worker(roles: tuple[str, ...], loglevel: str) -> None:
 @_loglevel
 def schedule(loglevel: str) -> None:
     """Send the periodic sweep, for workers started with --queue."""
+    from voicedrift.cli.waiting import reach_workers
     from voicedrift.errors import BadSetting
     from voicedrift.settings import settings
     from voicedrift.workers import processes
 
     if not settings().broker_url:
         raise BadSetting("Embedded workers have their own schedule; set VOICEDRIFT_BROKER_URL.")
+    reach_workers()
     processes.run([processes.SCHEDULE], loglevel)
 
 
