@@ -2,6 +2,7 @@
 
 from voicedrift.tasks import sweep
 from voicedrift.tasks.app import app
+from voicedrift.workers import doctor  # noqa: F401  (it adds the command that workers answer)
 from voicedrift.workers.startup import WarmUp
 
 __all__ = ["app"]

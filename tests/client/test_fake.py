@@ -48,7 +48,10 @@ def test_mistakes_fail_as_with_the_real_client():
 
 @pytest.mark.parametrize(
     ("persona", "text"),
-    [("moss", voices.IN_VOICE[0]), *((name, voices.DRAFT) for name in ("moss", "strict", "mended"))],
+    [
+        ("moss", voices.IN_VOICE[0]),
+        *((name, voices.DRAFT) for name in ("moss", "strict", "mended")),
+    ],
 )
 def test_a_scripted_verdict_has_the_shape_of_a_real_one(client, persona, text):
     def shape(verdict):

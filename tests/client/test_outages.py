@@ -85,7 +85,8 @@ def test_a_cancelled_check_does_not_keep_the_process_alive(system, redis_server)
 import asyncio
 from voicedrift import Client
 async def main():
-    await asyncio.wait([asyncio.create_task(Client().acheck("moss", "Aye.", timeout=9000))], timeout=1)
+    asyncio.create_task(Client().acheck("moss", "Aye.", timeout=9000))
+    await asyncio.sleep(1)
 asyncio.run(main())
 """
     env = {"VOICEDRIFT_BROKER_URL": redis_server.url}

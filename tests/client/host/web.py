@@ -7,12 +7,12 @@ import signal
 import sys
 from pathlib import Path
 
-import models
-import tasks
 from celery import current_app, signals
 from kombu import pools
 from sqlmodel import SQLModel
 
+import models
+import tasks
 from voicedrift import Client
 
 heard = []
