@@ -41,7 +41,7 @@ def purge(
 
     A reply must meet every filter that is given. Personas and their fingerprints stay.
     """
-    if older_than is persona is conversation is None:
+    if {older_than, persona, conversation} == {None}:
         raise click.UsageError("Give --older-than, --persona or --conversation.")
     from voicedrift.models.database import database
     from voicedrift.services import purge as purging

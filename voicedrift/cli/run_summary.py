@@ -19,7 +19,7 @@ def replies(count: int) -> str:
 
 
 def print_findings(found: "Findings") -> None:
-    say(f"Run {found.id}: {replies(found.replies)} from {found.source} ({found.format}).")
+    say(f"Run {found.id}: {replies(found.replies)} from {found.source}, read as {found.format}.")
     if found.judged:
         say(f"{found.alerts:,} of {found.judged:,} judged drifted: {found.alert_rate:.1%}.\n")
     else:
@@ -47,7 +47,7 @@ def print_findings(found: "Findings") -> None:
 
 
 def print_preview(preview: "Preview") -> None:
-    say(f"{preview.source} ({preview.format}) has {replies(preview.replies)} to score.")
+    say(f"{replies(preview.replies)} to score in {preview.source}, read as {preview.format}.")
     _print_counts("Personas", preview.personas)
     say("\nFirst replies:")
     for sample in preview.samples:

@@ -46,7 +46,7 @@ class Selection:
     conversation: str | None = None
 
     def __post_init__(self) -> None:
-        if self.before is self.persona is self.conversation is None:
+        if {self.before, self.persona, self.conversation} == {None}:
             raise InvalidInput("A purge needs an age, a persona or a conversation.")
 
     def of(self, table: Table) -> list[Any]:

@@ -18,8 +18,9 @@ from voicedrift.models.base import table_of
 from voicedrift.models.database import writing
 from voicedrift.services import leases
 from voicedrift.services.rescoring import holders, packing, runs
+from voicedrift.services.rescoring.intake import Intake
 from voicedrift.services.rescoring.outages import outlast_outage
-from voicedrift.services.rescoring.routing import Reading, Router
+from voicedrift.services.rescoring.routing import Router
 from voicedrift.services.rescoring.sources import Options, Source, stored_at
 from voicedrift.settings import settings
 
@@ -66,7 +67,7 @@ class Feeder(ExitStack):
         """`on_chunk` gets the run's id after each commit, to wake a worker."""
         router = Router(options)
         terms = {name: each._asdict() for name, each in router.terms.items()}
-        log = Reading(self._name, source, router.route(source), on_broken)
+        log = Intake(self._name, source, router, on_broken)
         resumed = number = 0
         for number, replies in enumerate(packing.chunked(log)):
             columns = packing.reply_columns(replies, terms)

@@ -11,16 +11,15 @@ from voicedrift.services.personas.contracts import Terms
 from voicedrift.services.rescoring import runs
 from voicedrift.services.rescoring.breakdowns import Breakdown, ByTime, ByTurn, Share
 from voicedrift.services.rescoring.results import Rescored, in_batches, rescored
-from voicedrift.text import quoted_phrases, without_quotes
+from voicedrift.text import quoted_phrases
 
 BINS = 20
 _WORST = 20
 _REASONS = 8
 _PHRASES = 12
 _COUNTED = 5000
-# What varies from one reply to the next within a kind of reason: figures and lists of quotes.
-_FIGURE = re.compile(r"\d+(?:[.,]\d+)*")
-_QUOTES = re.compile(r"(?::\s*|\s*\()…(?:(?:,| and| or)\s*…)*\)?|(?<=…)(?:(?:,| and| or)\s*…)+")
+# What varies from one reply to the next within a kind of reason.
+_PARTICULARS = re.compile(r"^\w+ times |: [“…].*| of \d\.\d+", re.DOTALL)
 
 
 class PersonaShare(Share):
@@ -70,8 +69,7 @@ class _Gathered:
         # An edge belongs to the part below it, as a score on the threshold is no alert.
         self.scores.update(int(measure.score * BINS - 1e-9) for measure in measures)
         given = [reason for measure in measures for reason in measure.reasons]
-        kinds = (kind for measure in measures if measure.alert for kind in _kinds(measure.reasons))
-        self.reasons = _count(self.reasons, Counter(kinds))
+        self.reasons = _count(self.reasons, Counter(_PARTICULARS.sub("", each) for each in given))
         self.phrases = _count(self.phrases, Counter(quoted_phrases(given)))
         self._keep_worst([row for row in batch if row.alert])
 
@@ -105,10 +103,6 @@ class _Gathered:
             phrases=dict(self.phrases.most_common(_PHRASES)),
             worst=[row.as_verdict() | {"prompt": row.reply.prompt} for row in self.worst],
         )
-
-
-def _kinds(reasons: list[str]) -> dict[str, None]:
-    return dict.fromkeys(_QUOTES.sub("", _FIGURE.sub("N", r)) for r in without_quotes(reasons))
 
 
 def _count(counts: Counter[str], more: Counter[str]) -> Counter[str]:

@@ -9,7 +9,8 @@ from voicedrift import providers
 from voicedrift.chatlogs import Broken, LoggedReply
 from voicedrift.providers.embedders import VENDORS
 from voicedrift.services.rescoring import packing, paid
-from voicedrift.services.rescoring.routing import Reading, Router
+from voicedrift.services.rescoring.intake import Intake
+from voicedrift.services.rescoring.routing import Router
 from voicedrift.services.rescoring.sources import Options, Source
 from voicedrift.settings import settings
 from voicedrift.voice import voice_text
@@ -44,8 +45,7 @@ def preview(
 ) -> Preview:
     """With no persona or speaker chosen, it shows the log as it is, so no persona need exist."""
     router = Router(options)
-    records = router.route(source) if options.persona or options.speakers else source
-    log = Reading(name, source, records, on_broken)
+    log = Intake(name, source, router if options.persona or options.speakers else None, on_broken)
     in_use = settings().embedder != "local"
     cost = Cost(embedder=settings().embedder if in_use else "voyage", in_use=in_use)
     count, personas, samples = 0, Counter[str](), list[LoggedReply]()

@@ -1,10 +1,7 @@
-"""Which persona each reply belongs to, and the account of what could not be read."""
+"""Which persona each reply belongs to."""
 
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator
 from itertools import chain, islice
-from typing import Any
 
 from voicedrift.chatlogs import Broken, LoggedReply
 from voicedrift.errors import InvalidInput
@@ -15,7 +12,6 @@ from voicedrift.services.rescoring.sources import Options, Source
 
 # Enough of a log to tell whether it has one speaker.
 _HEAD_RECORDS = 500
-_KEPT_PROBLEMS = 1000
 
 
 class Router:
@@ -24,6 +20,7 @@ class Router:
     def __init__(self, options: Options) -> None:
         self._default = options.persona
         self.terms = _pinned_terms(options)
+        self.notes: list[str] = []
         # Weakest first. A speaker is looked up as written, then whatever its case.
         self._routes: dict[str | None, str | None] = {None: options.persona}
         self._routes |= {name.casefold(): name for name in self.terms}
@@ -38,7 +35,7 @@ class Router:
         """The source's records, each reply with its persona's name in `persona`."""
         records = iter(source)
         head = list(islice(records, _HEAD_RECORDS))
-        self._adopt_sole_speaker(head, source.notes)
+        self._adopt_sole_speaker(head)
         for record in chain(head, records):
             if isinstance(record, Broken):
                 yield record
@@ -52,9 +49,7 @@ class Router:
             else:
                 yield Broken(record.position, _no_route(speaker))
 
-    def _adopt_sole_speaker(
-        self, head: Iterable[LoggedReply | Broken], notes: Counter[str]
-    ) -> None:
+    def _adopt_sole_speaker(self, head: Iterable[LoggedReply | Broken]) -> None:
         """A log of one speaker is about the persona that the user named, whatever it calls them."""
         speakers = {record.persona for record in head if isinstance(record, LoggedReply)}
         if speakers == {None} and not self._default:
@@ -65,10 +60,10 @@ class Router:
         own = self._routes.get(speaker) or self._routes.get(speaker.casefold())
         if own is None:
             self._routes[speaker.casefold()] = self._default
-            notes[f"speaker {speaker!r} was scored as {self._default!r}"] += 1
+            self.notes.append(f"Speaker {speaker!r} was scored as {self._default!r}.")
         elif own != self._default:
             instead = f"--speaker {speaker}={self._default}"
-            notes[f"speaker {speaker!r} kept its own persona; {instead} changes that"] += 1
+            self.notes.append(f"Speaker {speaker!r} kept its own persona; {instead} changes that.")
 
 
 def _no_route(speaker: str | None) -> str:
@@ -98,44 +93,3 @@ def _pinned_terms(options: Options) -> dict[str, Terms]:
                 fingerprint_id=key, embedder=embedder, version=options.version
             )
     return pinned
-
-
-@dataclass
-class Reading:
-    """One pass over a source's replies, which keeps count of everything else."""
-
-    name: str
-    source: Source
-    records: Iterable[LoggedReply | Broken]
-    on_broken: Callable[[Broken], None]
-    broken: int = 0
-    problems: list[Broken] = field(default_factory=list)
-
-    def __iter__(self) -> Iterator[LoggedReply]:
-        any_reply = False
-        for record in self.records:
-            if isinstance(record, LoggedReply):
-                any_reply = True
-                yield record
-                continue
-            self.broken += 1
-            if self.broken <= _KEPT_PROBLEMS:
-                self.problems.append(record)
-            self.on_broken(record)
-        if not any_reply:
-            raise InvalidInput(f"There is no assistant reply to score in {self.name}{self._why()}.")
-
-    def _why(self) -> str:
-        causes = [f"{position}: {problem}" for position, problem in self.problems[:1]]
-        causes += [f"{count:,} skipped: {why}" for why, count in self.source.skipped.items()]
-        return f" ({'; '.join(causes)})" if causes else ""
-
-    def summary(self) -> dict[str, Any]:
-        notes = self.source.notes.items()
-        return {
-            "format": self.source.format,
-            "broken": self.broken,
-            "problems": [problem._asdict() for problem in self.problems],
-            "skipped": dict(self.source.skipped),
-            "notes": [note if count == 1 else f"{note} ({count:,} times)" for note, count in notes],
-        }

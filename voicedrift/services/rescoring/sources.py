@@ -27,7 +27,7 @@ class Source(Protocol):
     @property
     def skipped(self) -> Counter[str]: ...
     @property
-    def notes(self) -> Counter[str]: ...
+    def notes(self) -> list[str]: ...
     @property
     def progress(self) -> float | None: ...
     def __iter__(self) -> Iterator[LoggedReply | Broken]: ...
@@ -51,7 +51,7 @@ class StoredTraffic:
 
     def __init__(self, persona: str | None, since: float = 0) -> None:
         self.skipped: Counter[str] = Counter()
-        self.notes: Counter[str] = Counter()
+        self.notes: list[str] = []
         self._conditions: list[Any] = [Reply.state == "done", Reply.created_at >= since]
         if persona:
             self._conditions.append(Reply.persona == persona)

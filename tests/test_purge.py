@@ -1,0 +1,176 @@
+"""Purging, on both databases."""
+
+import os
+import pty
+import random
+import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from click.testing import CliRunner
+
+from tests.rescoring.steps import BAD, GOOD, feed, rescore, verdicts, work
+from tests.support import services
+from tests.support.system import BIN
+from voicedrift.cli import voicedrift
+from voicedrift.errors import InvalidInput
+from voicedrift.models import Attempt, Chunk, Delivery, Event, Reply, Run, Tally
+from voicedrift.models.database import writing
+from voicedrift.schemas import Submission
+from voicedrift.services import purge
+from voicedrift.services.live import replies, scoring
+from voicedrift.services.purge import Selection
+from voicedrift.services.rescoring import runs
+from voicedrift.services.rescoring.sources import StoredTraffic
+
+DAY = 86400
+NOW = time.time()
+ALL = {f"{p}-{c}-{age}" for p in ("moss", "fern") for c in "ab" for age in ("old", "new")}
+
+
+@pytest.fixture
+def traffic(add_persona, monkeypatch):
+    """An alert for each id in ALL, each with a delivery and an attempt, and a run of them all."""
+    monkeypatch.setattr(purge, "_BATCH", 3)
+    add_persona("moss")
+    add_persona("fern")
+    for key in sorted(ALL):
+        persona, conversation, _ = key.split("-")
+        services.answer(BAD, persona, id=key, conversation_id=conversation)
+    services.change(Reply, Reply.id.endswith("old"), created_at=NOW - 40 * DAY)
+    events = services.rows(Event)
+    with writing() as session:
+        for event in events:
+            key = event.reply_id
+            session.add(Delivery(id=key, endpoint_id="e", event_id=event.id, created_at=NOW))
+            session.add(Attempt(delivery_id=key, created_at=NOW, seconds=0))
+    return rescore(StoredTraffic(None), persona=None)
+
+
+def stored_ids():
+    return {reply.id for reply in services.rows(Reply)}
+
+
+@pytest.mark.parametrize(
+    ("selection", "words"),
+    [
+        (Selection(before=NOW - 30 * DAY), ["old"]),
+        (Selection(persona="fern"), ["fern"]),
+        (Selection(conversation="a"), ["-a-"]),
+        (Selection(NOW - 30 * DAY, "moss", "b"), ["old", "moss", "-b-"]),
+        (Selection(conversation="%"), ["nothing"]),
+    ],
+)
+def test_a_purge_takes_what_meets_every_filter_from_everywhere(db, traffic, selection, words):
+    gone = {key for key in ALL if all(word in key for word in words)}
+    before, counted = verdicts(traffic), purge.count(selection)
+    assert stored_ids() == ALL
+    done = purge.purge(selection)
+    assert done.model_copy(update={"overwritten": False}) == counted
+    assert {done.replies, done.events, done.deliveries, done.attempts, done.run_replies} == {
+        len(gone)
+    }
+    assert stored_ids() == {event.reply_id for event in services.rows(Event)} - {None} == ALL - gone
+    assert {row.id for row in services.rows(Delivery)} == ALL - gone
+    assert {row.delivery_id for row in services.rows(Attempt)} == ALL - gone
+    assert verdicts(traffic) == [verdict for verdict in before if verdict["id"] not in gone]
+    run = runs.status(traffic)
+    assert (run.alerts, run.skipped.get("purged", 0)) == (len(ALL - gone), len(gone))
+
+
+def test_only_whole_tallies_go(db):
+    with writing() as session:
+        session.add_all(Tally(persona=name, hour=hour) for name in "ab" for hour in (9, 10))
+
+    def left_after(**filters):
+        purge.purge(Selection(**filters))
+        return sorted(f"{tally.persona}{tally.hour}" for tally in services.rows(Tally))
+
+    assert len(left_after(persona="a", conversation="c")) == 4
+    assert left_after(before=10.5 * 3600) == ["a10", "b10"]
+    assert left_after(persona="a") == ["b10"]
+
+
+def test_a_run_of_a_log_ages_from_when_it_was_stored_and_goes_whole(db, add_persona):
+    add_persona()
+    rescore([{"text": GOOD, "timestamp": "2001-01-01T00:00:00+00:00"}])
+    assert purge.purge(Selection(before=NOW - DAY)).run_replies == 0
+    assert purge.purge(Selection(before=time.time())).run_replies == 1
+    assert services.rows(Run) == services.rows(Chunk) == []
+
+
+def test_a_purge_by_age_keeps_what_still_awaits_a_verdict(db, add_persona):
+    add_persona()
+    replies.accept([Submission.of("moss", text=GOOD, id=key) for key in ("waiting", "failed")])
+    services.change(Reply, Reply.id == "failed", state="failed", due_at=None)
+    run_id = feed([GOOD, BAD]).run_id
+    done = purge.purge(Selection(before=time.time()))
+    assert (done.replies, done.awaiting, stored_ids()) == (1, 3, {"waiting"})
+    work()
+    assert len(verdicts(run_id)) == 2
+
+
+def test_a_conversation_purged_from_a_run_under_way_is_not_in_its_results(db, add_persona):
+    add_persona()
+    run_id = feed([{"text": GOOD, "conversation_id": name} for name in "aba"]).run_id
+    purge.purge(Selection(conversation="a"))
+    work()
+    assert [verdict["conversation_id"] for verdict in verdicts(run_id)] == ["b"]
+
+
+def test_purged_text_is_gone_from_the_database_files(add_persona, tmp_path):
+    add_persona()
+    pick = random.Random(1)
+    for _ in range(30):
+        names = [pick.choice(["quokka", "wombat", "numbat"]) for _ in range(50)]
+        texts = [
+            f"{pick.choice([GOOD, BAD])} {f'{name}word ' * pick.choice([1, 9, 90, 900])}"
+            for name in names
+        ]
+        asked = [services.request(t, conversation_id=n) for t, n in zip(texts, names, strict=True)]
+        replies.accept([request.reply for request in asked[::2]])
+        scoring.score(asked)
+    rescore(StoredTraffic(None))
+
+    def is_on_disk(word):
+        return any(word in path.read_bytes() for path in (tmp_path / "home").iterdir())
+
+    for name in ("quokka", "wombat"):
+        assert is_on_disk(f"{name}word".encode())
+        assert purge.purge(Selection(conversation=name)).overwritten
+        assert not is_on_disk(name.encode())
+    assert is_on_disk(b"numbatword")
+
+
+def test_live_scoring_goes_on_during_a_purge(db, traffic):
+    scoring.score([services.request(BAD, "fern", id=f"more-{n}") for n in range(120)])
+    with ThreadPoolExecutor(1) as thread:
+        purging, left = thread.submit(purge.purge, Selection(persona="fern")), set()
+        while not purging.done():
+            assert services.answer(GOOD).judged
+            left.add(len(services.rows(Reply, Reply.persona == "fern")))
+    assert purging.result().replies == 124
+    assert left - {0, 124}
+
+
+def test_a_purge_needs_a_filter(configure):
+    for words in ([], ["--persona", ""], ["--older-than", "30"], ["--older-than", "2999-01-01"]):
+        assert CliRunner().invoke(voicedrift, ["purge", "--yes", *words]).exit_code == 2
+    with pytest.raises(InvalidInput):
+        Selection()
+
+
+def test_the_command_counts_asks_on_a_terminal_and_deletes(system, traffic):
+    words = ["purge", "--older-than", "30d"]
+    assert "Would delete 4 replies" in CliRunner().invoke(voicedrift, [*words, "--dry-run"]).stdout
+    keyboard, terminal = pty.openpty()
+    os.write(keyboard, b"n\n")
+    asked = subprocess.run(
+        [BIN / "voicedrift", *words], env=system.env, stdin=terminal, capture_output=True, text=True
+    )
+    os.close(keyboard)
+    os.close(terminal)
+    assert (asked.returncode, "This deletes 4 replies" in asked.stderr) == (1, True)
+    assert stored_ids() == ALL
+    assert system.json(*words, "--yes")["replies"] == 4
