@@ -125,6 +125,13 @@ def test_langfuse_parquet_gives_generations_with_their_session(read, tmp_path):
     assert result.log.format == "Langfuse observations (Parquet)"
 
 
+def test_a_langfuse_export_folder_gives_each_reply_once(read, tmp_path):
+    for folder in ("traces", "observations", "observations_v2"):
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "day.csv").write_text("Type,Output\nSPAN,Found\nGENERATION,Ahoy\n")
+    assert read(tmp_path).texts == ["Ahoy"]
+
+
 @pytest.mark.parametrize("bot", ["Assistant", "Ada"])
 def test_a_transcript_gives_whole_turns(read, bot):
     assert read(f"User: Hi\n{bot}: Ahoy\nNote: mate\nUser: Bye\n").texts == ["Ahoy\nNote: mate"]

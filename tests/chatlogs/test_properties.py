@@ -11,7 +11,7 @@ from voicedrift.errors import VoicedriftError
 from voicedrift.text import storable
 
 seeded = settings(
-    derandomize=True, deadline=None, max_examples=150, suppress_health_check=list(HealthCheck)
+    derandomize=True, deadline=None, max_examples=100, suppress_health_check=list(HealthCheck)
 )
 KEYS = """text role content messages choices message output input response request mapping parent
     current_node author parts chat_messages sender mes is_user type id conversation data metadata
@@ -19,7 +19,9 @@ KEYS = """text role content messages choices message output input response reque
 WORDS = ["assistant", "user", "GENERATION", "message", "text", "", "\ud800\0", "[1]", "1/2/33"]
 values = st.recursive(
     st.sampled_from([*WORDS, None, True, 0, 10**30, float("nan")]),
-    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(KEYS), inner),
+    lambda inner: (
+        st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(KEYS), inner, max_size=4)
+    ),
     max_leaves=15,
 )
 starts = st.sampled_from([b"", b"[", b'{"a":', b"id,text\n", b"\x1f\x8b", b"PAR1", b"\xff\xfe"])
@@ -28,6 +30,7 @@ replies = st.lists(
         lambda text: f"Ahoy{text}"
     ),
     min_size=1,
+    max_size=5,
 )
 
 

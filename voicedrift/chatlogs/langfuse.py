@@ -3,6 +3,7 @@
 from typing import Any
 
 from voicedrift.chatlogs.api_calls import read_call
+from voicedrift.chatlogs.columns import plain
 from voicedrift.chatlogs.json_lines import parse
 from voicedrift.chatlogs.reading import Reading
 from voicedrift.chatlogs.records import Replies
@@ -15,21 +16,24 @@ _TYPES = (
 
 
 def matches(record: dict[str, Any]) -> bool:
-    return record.get("type") in _TYPES and (
-        "output" in record or "trace_id" in record or "traceId" in record
-    )
+    kind = record.get("type") or record.get("Type") or record.get("TYPE")
+    return kind in _TYPES and not {"output", "traceid"}.isdisjoint(map(plain, record))
 
 
 def read(record: dict[str, Any], position: str, reading: Reading) -> Replies:
-    if record["type"] != "GENERATION":
+    # The API writes startTime, exports write start_time, and a spreadsheet may write Start Time.
+    cells = {plain(key): value for key, value in record.items()}
+    if cells["type"] != "GENERATION":
         reading.skipped["not a generation"] += 1
-    elif record.get("level") == "ERROR":
+    elif cells.get("level") == "ERROR":
         reading.skipped["failed request"] += 1
     else:
         fields = reading.columns.fields(record)
-        fields["timestamp"] = record.get("start_time") or record.get("startTime")
-        fields.pop("prompt", None)
-        request, response = (_unquoted(record.get(key)) for key in ("input", "output"))
+        if cells.get("starttime") and "timestamp" not in reading.columns.chosen:
+            fields["timestamp"] = cells["starttime"]
+        if "prompt" not in reading.columns.chosen:
+            fields.pop("prompt", None)
+        request, response = (_unquoted(cells.get(key)) for key in ("input", "output"))
         yield from read_call(request, response, fields, position, reading)
 
 

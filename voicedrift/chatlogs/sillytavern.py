@@ -18,7 +18,7 @@ def matches(record: dict[str, Any]) -> bool:
 
 
 def read(record: dict[str, Any], position: str, reading: Reading) -> Replies:
-    chat = reading.prefix.removesuffix(", ") or PurePath(reading.file).name
+    chat = reading.prefix.removesuffix(", ") or PurePath(reading.file).stem
     if "mes" not in record:
         reading.skipped["header"] += 1
         return

@@ -155,6 +155,10 @@ def _logs_among(files: list[File], any_suffix: bool) -> list[File]:
     chats = [file for file in files if _EXPORTED_CHATS.fullmatch(PurePath(file.name).name)]
     if chats and any(PurePath(file.name).name in _EXPORTED_EXTRAS for file in files):
         return chats  # The rest of a ChatGPT or Claude export is account data and attachments.
+    # A Langfuse export repeats its replies under traces/, and in both kinds of observation.
+    for folder in ("observations_v2", "observations"):
+        if observations := [file for file in files if folder in PurePath(file.name).parts]:
+            files = observations
     return [
         file
         for file in files
