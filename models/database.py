@@ -18,6 +18,7 @@ from voicedrift.models.base import Row, table_of
 from voicedrift.settings import settings
 
 _WAIT_SECONDS = 30
+_NO_PRIVILEGE = "42501"
 
 
 class _Database:
@@ -43,8 +44,13 @@ class _Database:
                 yield connection
                 if write:
                     connection.exec_driver_sql("COMMIT")
-        except (exc.IntegrityError, exc.ProgrammingError, exc.DataError):
-            raise
+        except (exc.IntegrityError, exc.ProgrammingError, exc.DataError) as error:
+            if getattr(error.orig, "sqlstate", None) != _NO_PRIVILEGE:
+                raise
+            raise BadSetting(
+                f"The database at {self.name} refuses this user "
+                f"({str(error.orig).splitlines()[0]}); make the user its owner."
+            ) from None
         except (exc.DBAPIError, exc.TimeoutError) as error:
             cause = str(getattr(error, "orig", "no free connection")).splitlines()[0]
             raise DatabaseUnavailable(
