@@ -15,7 +15,7 @@ from voicedrift.text import storable
 
 #: Stands for bytes that did not decode. No valid input decodes to a lone surrogate.
 UNDECODED = "\udcff"
-codecs.register_error("voicedrift.mark", lambda error: (UNDECODED, error.end))  # type: ignore[attr-defined]
+codecs.register_error("voicedrift.mark", lambda error: (UNDECODED, getattr(error, "end", 0)))
 
 _ENCODING_FIX = "save it as UTF-8, or pass --encoding (cp1252 for Western European Windows)"
 NOT_DECODED = f"it has bytes that are not in the file's encoding; {_ENCODING_FIX}"
