@@ -1,8 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
-EVAL ?= ../shared/eval
 
-.PHONY: demo test lint docs bench accuracy chaos local-llm
+.PHONY: demo test lint docs bench chaos local-llm
 
 demo: .venv/.installed
 	@$(BIN)/voicedrift demo
@@ -15,6 +14,21 @@ lint: .venv/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/.installed
+	$(BIN)/python docs/make_reference.py > docs/reference.md
+
+bench: .venv/.installed-dev
+	$(BIN)/python -m pip install --quiet --editable '.[bench]'
+	$(BIN)/python -m benchmarks $(ARGS)
+
+chaos: .venv/.installed-dev
+	$(BIN)/python -m tests.chaos.storm
+	$(BIN)/python -m tests.chaos.storm --embedded --rounds 3 --replies 10000
+
+local-llm: LLM ?= HuggingFaceTB/SmolLM2-360M-Instruct
+local-llm: .venv/.installed
+	$(BIN)/python benchmarks/recovery.py --local $(LLM) --build $(ARGS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

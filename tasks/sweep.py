@@ -10,6 +10,7 @@ from voicedrift.services import sweep
 from voicedrift.services.leases import RESEND_SECONDS
 from voicedrift.services.live import replies, slow_drift
 from voicedrift.services.rescoring import chunks, runs
+from voicedrift.settings import settings
 from voicedrift.tasks import webhooks
 from voicedrift.tasks.app import app, task
 from voicedrift.tasks.fingerprint import build_fingerprint
@@ -23,10 +24,12 @@ _SHORT_QUEUE = 200
 # Without events: sixty of these a minute would bury every other task in Flower.
 @task(UPKEEP, expires=10, send_events=False)
 def sweep_overdue() -> None:
-    has_room = {queue: length < _SHORT_QUEUE for queue, length in waiting(app).items()}
-    if has_room[LIVE]:
-        _adopt_forgotten_tickets()
-        for reply_id in sweep.replies_to_score():
+    lengths = waiting(app)
+    has_room = {queue: length < _SHORT_QUEUE for queue, length in lengths.items()}
+    _adopt_forgotten_tickets(queued=lengths[LIVE])
+    if lengths[LIVE] < 2 * settings().max_backlog:
+        # A few even then, or lasting overload would starve the replies that a crash left behind.
+        for reply_id in sweep.replies_to_score(sweep.AT_MOST if has_room[LIVE] else 50):
             retry_reply.delay(reply_id)
     if has_room[LLM]:
         for reply_id in sweep.replies_to_recover():
@@ -41,9 +44,10 @@ def sweep_overdue() -> None:
         webhooks.wake(sweep.endpoints())
 
 
-def _adopt_forgotten_tickets() -> None:
-    cutoff = time.time() - RESEND_SECONDS
-    late = sorted(ticket for ticket in inbox.tickets() if Ticket.read(ticket).issued < cutoff)
+def _adopt_forgotten_tickets(queued: int) -> None:
+    """The newest tickets are the ones still in the queue. Of the rest, the old ones were lost."""
+    cutoff, taken = time.time() - RESEND_SECONDS, sorted(inbox.tickets(), reverse=True)[queued:]
+    late = [ticket for ticket in reversed(taken) if Ticket.read(ticket).issued < cutoff]
     if tickets := late[: sweep.AT_MOST]:
         found = filter(None, inbox.read(tickets))
         replies.adopt([Submission.model_validate_json(reply) for reply in found])

@@ -53,6 +53,13 @@ def test_refused_and_empty_members_are_asked_again(llm):
     assert len(loaded().replies) == 50
 
 
+def test_a_rate_limit_is_waited_out_while_other_members_get_through(llm, monkeypatch):
+    monkeypatch.setattr(members.random, "uniform", lambda *_: 0)
+    last = scenarios.choose([])[-1]
+    llm.fail("rate_limit", 6, text=last, retry_after=30)
+    assert build(prompt=voices.PROMPT).notes == []
+
+
 def test_a_few_failed_members_are_left_out_with_a_note(llm):
     llm.fail("refusal", text="Tea or coffee?")
     [note] = build(prompt=voices.PROMPT).notes

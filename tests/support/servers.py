@@ -45,9 +45,9 @@ def program(name, package, path=None):
 class _Server:
     stop_signal = signal.SIGKILL
 
-    def __init__(self):
+    def __init__(self, parent):
         self.port = free_port()
-        self.folder = Path(tempfile.mkdtemp(prefix="voicedrift-test-"))
+        self.folder = Path(tempfile.mkdtemp(prefix="voicedrift-test-", dir=parent))
         self.process = None
 
     def __enter__(self):
@@ -65,27 +65,30 @@ class _Server:
 
 
 class RedisServer(_Server):
-    def __init__(self):
+    def __init__(self, parent=None):
         self._program = program("redis-server", "redis-server")
-        super().__init__()
+        super().__init__(parent)
         self.url = f"redis://127.0.0.1:{self.port}/0"
         self.client = redis.Redis.from_url(self.url)
 
     def start(self):
+        self.launch()
+        eventually(self.client.ping, errors=redis.RedisError)
+
+    def launch(self):
         options = f"--port {self.port} --bind 127.0.0.1 --appendonly yes".split()
         self.process = subprocess.Popen(
             [self._program, *options, "--save", ""], cwd=self.folder, stdout=subprocess.DEVNULL
         )
-        eventually(self.client.ping, errors=redis.RedisError)
 
 
 class PostgresServer(_Server):
     stop_signal = signal.SIGQUIT
 
-    def __init__(self):
+    def __init__(self, parent=None):
         debian = sorted(map(str, Path("/usr/lib/postgresql").glob("*/bin")), reverse=True)
         initdb = program("initdb", "postgresql", os.pathsep.join([*debian, os.environ["PATH"]]))
-        super().__init__()
+        super().__init__(parent)
         self._bin = Path(initdb).parent
         # PostgreSQL refuses to run as root.
         self._user = "postgres" if os.geteuid() == 0 else None
@@ -107,8 +110,11 @@ class PostgresServer(_Server):
         return f"postgresql://voicedrift@127.0.0.1:{self.port}/{name}"
 
     def start(self):
-        self.process = self._run("postgres", "-p", str(self.port), "-h", "127.0.0.1", "-k", "")
+        self.launch()
         eventually(lambda: self._execute("SELECT 1"), errors=psycopg.OperationalError)
+
+    def launch(self):
+        self.process = self._run("postgres", "-p", str(self.port), "-h", "127.0.0.1", "-k", "")
 
     def new_database(self):
         name = f"test_{uuid.uuid4().hex}"

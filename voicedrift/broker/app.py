@@ -49,21 +49,16 @@ def create_app(broker_url: str | None) -> Celery:
         broker_connection_retry_on_startup=True,
         broker_channel_error_retry=True,
         broker_transport_options={
-            # Lost work comes back through the sweep. This only returns a dead worker's messages.
-            "visibility_timeout": 300,
-            "unacked_restore_throttle": 1,
-            "unacked_key": "voicedrift:unacked",
-            "unacked_index_key": "voicedrift:unacked_index",
-            "unacked_mutex_key": "voicedrift:unacked_mutex",
+            # The inbox and the database are the record of work, and the sweep sends again what a
+            # dead worker held, counting its crashes. Acknowledging too would only cost round trips.
+            "ack_emulation": False,
             "priority_steps": [0],
             "socket_timeout": SOCKET_TIMEOUT,
             "socket_connect_timeout": SOCKET_TIMEOUT,
             "socket_keepalive": True,
         },
         task_publish_retry_policy={"max_retries": 1, "interval_start": 0, "interval_step": 0},
-        # The database and the inbox are the record of work, so a message need not outlive its
-        # worker, and a task that kills its worker is not handed to the next one uncounted.
-        task_acks_late=False,
+        worker_cancel_long_running_tasks_on_connection_loss=True,
         task_ignore_result=True,
         result_expires=3600,
         result_chord_expires=86400,
@@ -90,12 +85,11 @@ def create_app(broker_url: str | None) -> Celery:
 
 
 def _backend_url(broker_url: str | None) -> str:
-    """Results serve only the fingerprint chord."""
     if not broker_url:
         return "cache+memory://"
     if broker_url.startswith("rediss://") and "ssl_cert_reqs" not in broker_url:
-        return f"{broker_url}{'&' if '?' in broker_url else '?'}ssl_cert_reqs=required"
-    return broker_url
+        broker_url += f"{'&' if '?' in broker_url else '?'}ssl_cert_reqs=required"
+    return f"voicedrift.broker.chords:ChordBackend+{broker_url}"
 
 
 @contextmanager

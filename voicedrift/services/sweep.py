@@ -14,8 +14,8 @@ from voicedrift.services.webhooks.deliveries import is_due
 AT_MOST = 1000
 
 
-def replies_to_score() -> list[str]:
-    return _overdue(Reply, Reply.state == "pending")
+def replies_to_score(most: int = AT_MOST) -> list[str]:
+    return _overdue(Reply, Reply.state == "pending", most=most)
 
 
 def replies_to_recover() -> list[str]:
@@ -33,11 +33,11 @@ def endpoints() -> list[str]:
         return list(db.exec(select(Endpoint.id).where(free, waiting)))
 
 
-def _overdue(model: type[Work], *conditions: Any) -> list[str]:
+def _overdue(model: type[Work], *conditions: Any, most: int = AT_MOST) -> list[str]:
     """Moves their due time on, so that they are not sent again before a worker can get to them."""
     table, now = table_of(model), time.time()
     late = (table.c.due_at <= now, table.c.leased_until <= now, *conditions)
-    query = select(table.c.id).where(*late).order_by(table.c.due_at).limit(AT_MOST)
+    query = select(table.c.id).where(*late).order_by(table.c.due_at).limit(most)
     with reading() as db:
         if db.scalar(query.limit(1)) is None:
             return []

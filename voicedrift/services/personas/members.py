@@ -3,14 +3,15 @@
 import hashlib
 import json
 import os
+import random
 import time
 
 from numpy import float32
 from numpy.typing import NDArray
-from sqlmodel import col, select, update
+from sqlmodel import col, func, select, update
 
 from voicedrift import providers
-from voicedrift.errors import BadSetting, ProviderUnavailable, VoicedriftError, WorkFailed
+from voicedrift.errors import BadSetting, DatabaseUnavailable, VoicedriftError, WorkFailed
 from voicedrift.models import Build, Member, PlainReply
 from voicedrift.models.database import insert, reading, writing
 from voicedrift.services import leases
@@ -20,6 +21,8 @@ from voicedrift.settings import settings
 from voicedrift.voice import voice_text
 
 _TRIES = 3
+# Longer than a rate limit's minute.
+_STALL_SECONDS = 90
 _MAX_TOKENS = 1200
 
 
@@ -40,20 +43,46 @@ def make(member_id: str) -> None:
     with leases.lease(Member, member_id, col(Member.due_at).is_not(None)) as member:
         if member is None:
             return
-        for tries_left in reversed(range(_TRIES)):
+        patience = _Patience(member.build_id)
+        while True:
             try:
                 _fill(member)
                 member.error = None
                 break
+            except DatabaseUnavailable:
+                raise
             except VoicedriftError as error:
                 member.error = str(error)
-                again = isinstance(error, ProviderUnavailable | providers.UnusableAnswer)
-                if error.temporary and not again:
-                    raise
-                if not again or not tries_left:
+                if not patience.allows_another_try(error):
                     break
-                time.sleep(1 if error.temporary else 0)
         _store(member)
+
+
+class _Patience:
+    """A slow or rate-limited provider is waited for as long as the build keeps moving."""
+
+    def __init__(self, build_id: str) -> None:
+        self._build_id = build_id
+        self._tries = self._good = 0
+        self._moved = time.monotonic()
+
+    def allows_another_try(self, error: VoicedriftError) -> bool:
+        self._tries += 1
+        if not error.temporary:
+            return isinstance(error, providers.UnusableAnswer) and self._tries < _TRIES
+        good = select(func.count()).where(
+            Member.build_id == self._build_id,
+            Member.kind == "scenario",
+            col(Member.vector).is_not(None),
+        )
+        with reading() as db:
+            if (count := db.exec(good).one()) > self._good:
+                self._good, self._moved = count, time.monotonic()
+        moving = self._good and time.monotonic() - self._moved < _STALL_SECONDS
+        if self._tries >= _TRIES and not moving:
+            return False
+        time.sleep(min(2 ** (self._tries - 1), 10) * random.uniform(0.5, 1.5))
+        return True
 
 
 def _fill(member: Member) -> None:

@@ -1,0 +1,18 @@
+"""The result backend on Redis. It only counts a chord's members; nobody waits for a result."""
+
+from typing import Any
+
+from celery.backends.redis import RedisBackend
+
+
+class ChordBackend(RedisBackend):
+    """Without the subscription to results, which stays broken once Redis has restarted."""
+
+    def on_task_call(self, producer: Any, task_id: str) -> None:
+        pass
+
+    def add_pending_result(self, result: Any, *args: Any, **options: Any) -> Any:
+        return result
+
+    def remove_pending_result(self, result: Any) -> Any:
+        return result
