@@ -12,7 +12,7 @@ _PAYLOAD = "tool_calls?|tool_use|tool_result|tool_response|function_calls?|funct
 # A block that is never closed runs to the end, so no pattern scans the same text twice.
 _BLOCK = re.compile(
     r"^[ \t]*+(?P<fence>`{3,}+(?=[^`\n]*+$)|~{3,}+(?=[\w \t\r]*+$)).*?"
-    r"(?:^[ \t]*+(?P=fence)[`~]*+|```[ \t\r]*+$|\Z)"
+    r"(?:^[ \t]*+(?P=fence)[`~]*+|(?<![`~])(?P=fence)[`~]*+[ \t\r]*+$|\Z)"
     r"|```.*?(?:```|\Z)"
     rf"|<(?P<tag>{_THOUGHT}|{_PAYLOAD})(?:\s[^<>]{{0,200}}+)?>.*?(?:</(?P=tag)>|\Z)"
     r"|(?:\[TOOL_CALLS\]|<\|python_tag\|>).*",
@@ -36,6 +36,18 @@ def voice_text(text: str) -> str:
     if "://" in text or "www." in text:
         text = _URL.sub("", _LINK.sub(r"\1", text))
     return whole if len(text) == len(whole) else text.strip()
+
+
+def without_thoughts(text: str) -> str:
+    """The reply as its reader is meant to see it."""
+    text = _BLOCK.sub(lambda b: "" if re.fullmatch(_THOUGHT, b["tag"] or "", re.I) else b[0], text)
+    opened = _OPEN_THOUGHT.match(_BLOCK.sub(lambda block: " " * len(block[0]), text))
+    return text[opened.end() if opened else 0 :].strip()
+
+
+def blocks(text: str) -> list[str]:
+    """The code blocks, thoughts and tool payloads, in order."""
+    return [block[0].strip() for block in _BLOCK.finditer(text)]
 
 
 def _is_json(text: str) -> bool:
