@@ -44,14 +44,19 @@ def without_persona(language: str, scenario: str) -> list[dict[str, str]]:
 
 def language_of(text: str) -> str:
     """The bank's language whose letter triples fit the text best."""
+    fits = language_fits(text)
+    return max(fits, key=fits.__getitem__)
+
+
+def language_fits(text: str) -> dict[str, float]:
+    """For each of the bank's languages, the mean log likelihood of the text's letter triples."""
     triples = _triples(text[:2000])
 
-    def fit(language: str) -> float:
-        counts = _letter_counts()[language]
+    def fit(counts: Counter[str]) -> float:
         total = counts.total()
-        return sum(log(counts[triple] / total + 1e-5) for triple in triples)
+        return sum(log(counts[triple] / total + 1e-5) for triple in triples) / max(len(triples), 1)
 
-    return max(_letter_counts(), key=fit)
+    return {language: fit(counts) for language, counts in _letter_counts().items()}
 
 
 def _triples(text: str) -> list[str]:
