@@ -1,0 +1,38 @@
+"""The numbers in a text, in one spelling: "1,000" is "1000", "9:00" is "9", "thirty" is "30"."""
+
+import re
+
+_LIST_MARK = re.compile(r"^\W{0,6}?(?:Step )?\d{1,2}[.):]\**\s", re.MULTILINE)
+_BULLET = re.compile(r"^[-*•] ", re.MULTILINE)
+_NUMBER = re.compile(r"(?:(?<![^\s(])-)?\d+(?:[.,:]\d+|[ '’]\d{3}(?!\d))*")
+_SIGNS = str.maketrans("−٫٬\u00a0\u202f", "-.,  ")
+_ORDINAL = re.compile(r"\b\d++(?:st|nd|rd|th|\.?[ºª]|\.ᵉʳ|ère|er|ème|e|\.(?= [a-zäöü]))")
+_SPELT_IN = ("en", "de", "es", "fr", "it", "nl", "pt")
+
+
+def as_written(text: str) -> list[str]:
+    return _NUMBER.findall(_LIST_MARK.sub("", text).translate(_SIGNS))
+
+
+def in_digits(text: str, language: str) -> set[str]:
+    text = re.sub(r"\d", lambda digit: str(int(digit[0])), text)
+    text = re.sub(r"(?i)\b(?:minus|menos|moins) (?=\d)", "-", text)
+    grouping = r"[, '’]" if language in ("en", "ja", "zh") else r"[., '’]"
+    whole = (re.sub(rf"(?<!^0){grouping}(?=\d{{3}}\b)", "", each) for each in as_written(text))
+    return {re.sub(r"[.:]00$", "", number.replace(",", ".")) for number in whole}
+
+
+def in_any_form(text: str, language: str, *, ordinals: bool = False) -> set[str]:
+    """Ordinals in words are seldom facts: "first, dig", "wait a second"."""
+    from text_to_num import alpha2digit
+
+    if language not in _SPELT_IN:
+        return in_digits(text, language)
+    # In pieces, because the library slows down on long texts.
+    spelt = re.sub(r"(?:\S+\s*){1,300}", lambda piece: alpha2digit(piece[0], language, 0), text)
+    spelt = spelt if ordinals else _ORDINAL.sub(" ", spelt)
+    return in_digits(text, language) | in_digits(spelt, language)
+
+
+def list_length(text: str) -> str:
+    return str(len(_LIST_MARK.findall(text) or _BULLET.findall(text)))
