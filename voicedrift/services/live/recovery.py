@@ -73,8 +73,9 @@ def _attempt(row: Row) -> Row:
     fingerprint = fingerprints.load(fingerprint_id)
     with paced("llm", live=True) as pace:
         request = rewriting.request(reply, prompt, fingerprint, row["reasons"] or [])
-        rewrite = providers.complete(request, pace, max_tokens=400 + len(reply.text) // 2)
-    if flaw := rewriting.flaw(reply.text, rewrite, fingerprint.replies):
+        answer = providers.complete(request, pace, max_tokens=400 + len(reply.text) // 2)
+    rewrite = rewriting.read(reply, answer)
+    if flaw := rewriting.flaw(reply, rewrite, prompt, fingerprint.replies):
         return _no(f"The rewrite {flaw}.") | {"rewrite": rewrite}
     [result] = measuring.measure([rewrite], [terms])
     if isinstance(result, VoicedriftError):
