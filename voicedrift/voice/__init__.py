@@ -1,6 +1,7 @@
 """The voice scorer: arithmetic on text, with no database, broker or network."""
 
-from voicedrift.voice.fingerprint import MINIMUM_REPLIES, Fingerprint, Score, likeness, warm_up
+from voicedrift.voice.building import MINIMUM_REPLIES
+from voicedrift.voice.fingerprint import Fingerprint, Score, likeness, warm_up
 from voicedrift.voice.health import Health
 from voicedrift.voice.packing import FORMAT_VERSION
 from voicedrift.voice.prose import voice_text

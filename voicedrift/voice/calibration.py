@@ -1,22 +1,62 @@
-"""The score's scale.
+"""From a reply's fit to its score, so that a threshold means the same for every voice.
 
-A reply's *deviation* is how far it lies from the voice, on the scale of a standard normal variable
-for in-voice replies. The score is a fixed, rising function of it.
+A reply's *deviation* is how far it lies from the voice, on a scale where in-voice replies follow
+the standard normal distribution. The score is a fixed, rising function of it.
 """
 
-from statistics import NormalDist
+from typing import NamedTuple, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-_quantile = NormalDist().inv_cdf
-_DEVIATIONS = np.array([-6, -2, 0, _quantile(0.85), _quantile(0.95), _quantile(0.99), 4, 7, 20])
+from voicedrift.voice.terms import Floats
+
+DEFAULT_THRESHOLD = 0.30
+
+# 1.036, 1.645 and 2.326 cut off the normal distribution's top 15%, 5% and 1%.
+_DEVIATIONS = np.array([-12, -2, 0, 1.036, 1.645, 2.326, 4, 7, 40])
 _SCORES = np.array([0, 0.02, 0.09, 0.20, 0.30, 0.45, 0.75, 0.93, 1])
+# Fits have a longer tail than a normal variable: this many spreads make those deviations.
+_SPREADS = np.array([-12, -2, 0, 0.95, 1.6, 2.7, 4.7, 8, 50])
+
+#: The share of the fit's trend with length that is taken out. The rest tells voices apart.
+_TREND_SHARE = 0.35
+_LEAST_SPREAD = 0.04
+_FEW_GROUPS = 8.5
 
 
-def to_score(deviations: ArrayLike) -> NDArray[np.float64]:
-    return np.interp(np.asarray(deviations, np.float64), _DEVIATIONS, _SCORES)
+def to_score(deviations: ArrayLike) -> Floats:
+    return _through(deviations, _DEVIATIONS, _SCORES)
 
 
-def to_deviation(scores: ArrayLike) -> NDArray[np.float64]:
-    return np.interp(np.asarray(scores, np.float64), _SCORES, _DEVIATIONS)
+def to_deviation(scores: ArrayLike) -> Floats:
+    return _through(scores, _SCORES, _DEVIATIONS)
+
+
+def _through(values: ArrayLike, knots: Floats, images: Floats) -> Floats:
+    return np.asarray(np.interp(np.asarray(values, np.float64), knots, images))
+
+
+class Calibration(NamedTuple):
+    centre: float
+    spread: float
+    #: The fit that is due to length alone, between the shortest and longest replies seen.
+    slope: float
+    shortest: float
+    longest: float
+
+    @classmethod
+    def of(cls, fits: Floats, lengths: Floats, groups: int) -> Self:
+        """From the held-out fits of in-voice replies that come in `groups` independent groups."""
+        shortest, longest = np.quantile(lengths, [0.02, 0.98]).tolist()
+        lengths = lengths.clip(shortest, longest)
+        trend = np.mean((lengths - lengths.mean()) * fits) / (lengths.var() + 0.01)
+        slope = _TREND_SHARE * float(trend)
+        fits = fits - slope * lengths
+        # A few groups miss whole kinds of reply, and so understate how widely new ones vary.
+        spread = float(fits.std(ddof=1)) * (1 + (_FEW_GROUPS / max(groups, 10)) ** 2)
+        return cls(float(fits.mean()), max(spread, _LEAST_SPREAD), slope, shortest, longest)
+
+    def deviations(self, fits: Floats, lengths: Floats) -> Floats:
+        due = self.slope * np.minimum(np.maximum(lengths, self.shortest), self.longest)
+        return _through((self.centre + due - fits) / self.spread, _SPREADS, _DEVIATIONS)

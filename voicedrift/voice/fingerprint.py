@@ -1,8 +1,9 @@
 """A persona's voice, learnt from its replies, and the scoring of new replies against it."""
 
+import copy
 import random
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
 from typing import Self
 
 import numpy as np
@@ -11,35 +12,42 @@ from numpy.typing import ArrayLike, NDArray
 from voicedrift import limits
 from voicedrift.errors import InvalidInput, TooLarge
 from voicedrift.text import storable
-from voicedrift.voice.background import bank
-from voicedrift.voice.calibration import to_score
+from voicedrift.voice.background import background
+from voicedrift.voice.building import Voice, build_voice
+from voicedrift.voice.calibration import DEFAULT_THRESHOLD, to_score
+from voicedrift.voice.features import features_of, units_of
 from voicedrift.voice.health import Health
-from voicedrift.voice.model import Model, fit
+from voicedrift.voice.model import Model
 from voicedrift.voice.packing import pack, unpack
 from voicedrift.voice.prose import voice_text
+from voicedrift.voice.reasons import explain
 from voicedrift.voice.tokens import LOCAL_EMBEDDER, embed_locally, unit
+from voicedrift.voice.units import batches
 
-MINIMUM_REPLIES = 20
 CONTRAST_REPLIES = 1_000
 
 
 @dataclass(frozen=True, slots=True)
 class Score:
+    #: From 0 to 1: 0.20, 0.30 and 0.45 are passed by about 15%, 5% and 1% of in-voice replies.
     score: float
+    #: 1 - cosine between the reply's embedding and the mean vector.
     distance: float
+    #: False, with a score of 0, when there is too little text to tell.
     judged: bool
     reasons: list[str]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Fingerprint:
+    """Immutable, and safe to share between threads. Make one with `from_replies`."""
+
     replies: tuple[str, ...]
     contrast: tuple[str, ...]
-    groups: tuple[str, ...] | None
+    groups: tuple[str | None, ...] | None
     embedder: str
     mean_vector: NDArray[np.float32]
-    model: Model
-    _health: Health = field()
+    voice: Voice
 
     @classmethod
     def from_replies(
@@ -51,32 +59,27 @@ class Fingerprint:
         vectors: ArrayLike | None = None,
         embedder: str = LOCAL_EMBEDDER,
     ) -> Self:
-        if isinstance(replies, str) or isinstance(contrast, str):
-            raise InvalidInput("Pass replies as a list of strings, not as one string.")
-        own, others = tuple(map(storable, replies)), tuple(map(storable, contrast))
-        names = None if groups is None else tuple(map(str, groups))
+        """Learn a voice from `replies`, and from `contrast` replies known to be in other voices.
+
+        `groups` names each reply's conversation or prompt (None: it stands alone). `vectors` are
+        the replies' embeddings, needed when `embedder` is not the local one.
+        """
+        own = tuple(map(storable, _texts(replies, "replies")))
         if len(own) > limits.FINGERPRINT_REPLIES:
-            raise TooLarge(f"A fingerprint takes at most {limits.FINGERPRINT_REPLIES} replies.")
-        if names is not None and len(names) != len(own):
-            raise InvalidInput(f"There are {len(own)} replies but {len(names)} groups.")
-        texts = [voice_text(reply) for reply in own]
-        if sum(map(bool, texts)) < MINIMUM_REPLIES:
-            raise InvalidInput(f"A fingerprint needs at least {MINIMUM_REPLIES} usable replies.")
+            raise TooLarge(
+                f"A fingerprint takes at most {limits.FINGERPRINT_REPLIES:,} replies, but got "
+                f"{len(own):,}; pass a sample of them."
+            )
+        others = _texts(contrast, "contrast")
         if len(others) > CONTRAST_REPLIES:
-            others = tuple(random.Random(0).sample(others, CONTRAST_REPLIES))
-        model, held = fit(texts, names or texts, [voice_text(reply) for reply in others])
-        rows = embed_locally(texts) if vectors is None else np.asarray(vectors, np.float32)
-        plain = [reply.text for reply in bank() if reply.voice.startswith("assistant-")]
-        halves = unit(rows[::2].mean(axis=0)) @ unit(rows[1::2].mean(axis=0))
-        words = int(np.median([len(text.split()) for text in texts]))
-        health = Health(
-            float(halves),
-            float((to_score(model.deviations(plain)) > 0.3).sum() / max(len(plain), 1)),
-            [f"Replies are usually about {words} words long."],
-            [own[row] for row in np.flatnonzero(held > 2.5)],
-            ["With under 30 replies, this fingerprint is noisy."] * (len(own) < 30),
-        )
-        return cls(own, others, names, embedder, rows.mean(axis=0), model, health)
+            others = random.Random(0).sample(others, CONTRAST_REPLIES)
+        names = None if groups is None else group_names(groups, len(own))
+        voice = build_voice(own, others, names)
+        if vectors is None:
+            _require_local(embedder)
+            vectors = embed_locally([voice_text(reply) for reply in own])
+        mean_vector = _matrix(vectors, len(own)).mean(axis=0)
+        return cls(own, tuple(map(storable, others)), names, embedder, mean_vector, voice)
 
     @property
     def dimension(self) -> int:
@@ -84,16 +87,10 @@ class Fingerprint:
 
     @property
     def traits(self) -> list[str]:
-        return list(self._health.traits)
+        return list(self.voice.health.traits)
 
     def health(self) -> Health:
-        return self._health
-
-    def distances(self, vectors: ArrayLike) -> list[float]:
-        rows = np.asarray(vectors, np.float32)
-        if rows.ndim != 2 or rows.shape[1] != self.dimension:
-            raise InvalidInput(f"This fingerprint needs vectors of {self.dimension} dimensions.")
-        return [1 - float(cosine) for cosine in (unit(rows) * unit(self.mean_vector)).sum(axis=1)]
+        return copy.deepcopy(self.voice.health)
 
     def score(
         self,
@@ -103,33 +100,96 @@ class Fingerprint:
         distances: Sequence[float] | None = None,
         explain_above: float | Sequence[float] = 0.20,
     ) -> list[Score]:
-        prose = [voice_text(text) for text in texts]
+        """Score each text. Those above `explain_above` (one value, or one each) get reasons.
+
+        Unless the embedder is the local one, pass the `vectors` of the texts' `voice_text`, or
+        the `distances` worked out from them.
+        """
+        replies = _texts(texts, "texts")
+        if distances is None and vectors is not None:
+            distances = self.distances(vectors)
         if distances is None:
-            if vectors is None and self.embedder != LOCAL_EMBEDDER:
-                raise InvalidInput(f"This fingerprint needs vectors from {self.embedder}.")
-            distances = self.distances(embed_locally(prose) if vectors is None else vectors)
-        results = []
-        limits_ = np.broadcast_to(explain_above, len(prose))
-        for text, distance, limit in zip(prose, distances, limits_, strict=True):
-            judged = len(text.split()) >= 3
-            score = float(to_score(self.model.deviations([text]))[0]) if judged else 0.0
-            reasons = ["wording unlike this voice"] if score > limit else []
-            results.append(Score(score, float(distance) if text else 1.0, judged, reasons))
-        return results
+            _require_local(self.embedder)
+        elif len(distances) != len(replies):
+            raise InvalidInput(
+                f"Got {len(distances)} vectors or distances for {len(replies)} texts."
+            )
+        floors = np.asarray(explain_above, np.float64)
+        if floors.ndim and len(floors) != len(replies):
+            raise InvalidInput(f"Got {len(floors)} explain_above values for {len(replies)} texts.")
+
+        scores = []
+        for batch in batches(replies):
+            known = None if distances is None else distances[batch]
+            scores += self._score(replies[batch], known, floors[batch] if floors.ndim else floors)
+        return scores
+
+    def _score(
+        self, replies: list[str], distances: Sequence[float] | None, floors: NDArray[np.float64]
+    ) -> list[Score]:
+        model, texts = self.voice.model, [voice_text(reply) for reply in replies]
+        if distances is None:
+            distances = self._distances(embed_locally(texts))
+        units = units_of(texts)
+        features = features_of(units)
+        judged = model.usual.can_judge(features.habits)
+        scores = to_score(model.deviations(features)) * judged
+
+        reasons = {}
+        if rows := ((scores > floors) & judged).nonzero()[0].tolist():
+            if len(rows) < len(texts):
+                units = units_of([texts[row] for row in rows])
+            found = explain(model, [replies[row] for row in rows], units, features.habits[rows])
+            reasons = dict(zip(rows, found, strict=True))
+        return [
+            Score(score, float(distances[row]) if text.strip() else 1.0, told, reasons.get(row, []))
+            for row, (text, score, told) in enumerate(
+                zip(texts, scores.tolist(), judged.tolist(), strict=True)
+            )
+        ]
+
+    def voice_scores(self, texts: Sequence[str]) -> NDArray[np.float64]:
+        """The scores alone, NaN where not judged. Needs no embedder."""
+        scores = self.score(texts, distances=[0.0] * len(texts), explain_above=1.0)
+        return np.array([one.score if one.judged else np.nan for one in scores])
+
+    def distances(self, vectors: ArrayLike) -> list[float]:
+        """1 - cosine between each row and the mean vector."""
+        rows = _matrix(vectors)
+        if len(rows) and rows.shape[1] != self.dimension:
+            raise InvalidInput(
+                f"This fingerprint has {self.dimension} dimensions from {self.embedder}, but got "
+                f"vectors of {rows.shape[1]}; use that embedder or rebuild the persona."
+            )
+        return self._distances(unit(rows)) if len(rows) else []
+
+    def _distances(self, unit_rows: NDArray[np.float32]) -> list[float]:
+        # Not a matrix product, whose rounding depends on the size of the batch.
+        cosines = (unit_rows * unit(self.mean_vector)).sum(axis=1)
+        return [1 - cosine for cosine in cosines.tolist()]
 
     def examples_for(self, text: str, count: int) -> list[str]:
-        closeness = embed_locally(self.replies) @ embed_locally([voice_text(text)])[0]
-        return [self.replies[row] for row in np.argsort(-closeness)[:count]]
+        """Typical replies of this voice, those nearest to `text` in subject first."""
+        deviations = dict(zip(self.replies, self.voice.held_out, strict=False))
+        ranked = sorted(
+            (one for one in deviations if not np.isnan(deviations[one])), key=deviations.__getitem__
+        )
+        typical = ranked[: max(count, len(ranked) * 2 // 3)]
+        vectors = embed_locally([voice_text(one) for one in (text, *typical)])
+        return [typical[row] for row in np.argsort(-(vectors[1:] @ vectors[0]))[:count]]
 
     def to_bytes(self) -> bytes:
+        model, health, held_out = self.voice
         document = {
             "replies": self.replies,
             "contrast": self.contrast,
             "groups": self.groups,
             "embedder": self.embedder,
-            "health": asdict(self._health),
+            "health": asdict(health),
         }
-        return pack(document, {"mean_vector": self.mean_vector, **vars(self.model)})
+        return pack(
+            document, {"mean_vector": self.mean_vector, "held_out": held_out, **model.to_arrays()}
+        )
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
@@ -137,23 +197,58 @@ class Fingerprint:
         return cls(
             tuple(document["replies"]),
             tuple(document["contrast"]),
-            document["groups"] and tuple(document["groups"]),
+            None if document["groups"] is None else tuple(document["groups"]),
             document["embedder"],
-            arrays.pop("mean_vector"),
-            Model(**arrays),
-            Health(**document["health"]),
+            arrays["mean_vector"],
+            Voice(Model.from_arrays(arrays), Health(**document["health"]), arrays["held_out"]),
         )
+
+    def __repr__(self) -> str:
+        return f"<Fingerprint of {len(self.replies)} replies, {self.embedder}>"
 
 
 def likeness(a: Fingerprint, b: Fingerprint) -> float:
     """From 0 to 1: the share of each persona's replies that pass as the other's."""
-    pairs = ((a, b), (b, a))
-    return float(
-        np.mean([(to_score(x.model.deviations(y.replies)) <= 0.3).mean() for x, y in pairs])
-    )
+    scores = (a.voice_scores(b.replies), b.voice_scores(a.replies))
+    passed = [(one <= DEFAULT_THRESHOLD).sum() / max((~np.isnan(one)).sum(), 1) for one in scores]
+    return float(np.mean(passed))
 
 
 def warm_up() -> None:
     """Load what builds need, so that the first one is as quick as the rest."""
-    bank()
-    embed_locally(["warm"])
+    background()
+    embed_locally([""])
+
+
+def group_names(groups: Iterable[Hashable], count: int) -> tuple[str | None, ...]:
+    names = tuple(None if group is None else storable(str(group)) for group in groups)
+    if len(names) != count or isinstance(groups, str):
+        raise InvalidInput(f"Pass a list with one group for each of the {count} replies.")
+    return names
+
+
+def _texts(texts: Iterable[str], name: str) -> list[str]:
+    if isinstance(texts, str | bytes):
+        raise InvalidInput(f"Pass {name} as a list of strings, not as one string.")
+    listed = list(texts)
+    for index, text in enumerate(listed):
+        if not isinstance(text, str):
+            raise InvalidInput(f"{name}[{index}] is {type(text).__name__}; pass only strings.")
+    return listed
+
+
+def _require_local(embedder: str) -> None:
+    if embedder != LOCAL_EMBEDDER:
+        raise InvalidInput(f"The embedder is {embedder}, not the local one; pass its vectors.")
+
+
+def _matrix(vectors: ArrayLike, count: int | None = None) -> NDArray[np.float32]:
+    try:
+        rows = np.ascontiguousarray(vectors, np.float32)
+    except (TypeError, ValueError) as error:
+        raise InvalidInput("Vectors must be rows of numbers, all of one length.") from error
+    if len(rows) and (rows.ndim != 2 or not np.isfinite(rows).all()):
+        raise InvalidInput("Vectors must be rows of finite numbers, one row for each text.")
+    if count is not None and len(rows) != count:
+        raise InvalidInput(f"Got {len(rows)} vectors for {count} replies; pass one for each.")
+    return rows

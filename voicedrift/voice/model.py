@@ -1,48 +1,52 @@
-"""Ridge regression of the persona's replies against other voices."""
+"""The voice model: a weight for each slot, the usual habits, and a calibration."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from voicedrift.voice.background import bank
-from voicedrift.voice.tokens import tokenize
+from voicedrift.voice.calibration import Calibration
+from voicedrift.voice.features import Features
+from voicedrift.voice.habits import LENGTH, Usual
+from voicedrift.voice.packing import Arrays
+from voicedrift.voice.terms import Floats, sums
 
-SLOTS = 2**13
-
-
-def _features(texts: Sequence[str]) -> NDArray[Any]:
-    rows = np.zeros((len(texts), SLOTS), np.float32)
-    for row, text in zip(rows, texts, strict=True):
-        ids = np.array([1, *tokenize(text), 2])
-        np.add.at(row, np.r_[ids, ids[1:] * 40503 + ids[:-1] * 9973] % SLOTS, 1)
-    return np.sqrt(rows / rows.sum(axis=1, keepdims=True))
+# A weight takes one byte. Squaring gives the many small weights finer steps than the few large.
+_LEVELS = np.arange(-127, 128) * np.abs(np.arange(-127, 128)) / 127**2
 
 
 @dataclass(frozen=True)
 class Model:
-    weights: NDArray[Any]
-    spread: NDArray[Any]
+    levels: NDArray[np.uint8]
+    largest_weight: float
+    usual: Usual
+    calibration: Calibration
 
-    def deviations(self, texts: Sequence[str]) -> NDArray[Any]:
-        raw = (_features(texts) * self.weights).sum(axis=1)
-        return np.asarray((self.spread[0] - raw) / self.spread[1])
+    @classmethod
+    def from_weights(cls, weights: Floats, usual: Usual, calibration: Calibration) -> Self:
+        largest = float(np.abs(weights).max())
+        levels = np.sign(weights) * np.sqrt(np.abs(weights) / largest) * 127 + 127
+        return cls(levels.round().astype(np.uint8), largest, usual, calibration)
 
+    def weights(self, slots: NDArray[np.integer]) -> Floats:
+        return (_LEVELS * self.largest_weight).take(self.levels.take(slots))
 
-def fit(
-    replies: Sequence[str], groups: Sequence[str], contrast: Sequence[str]
-) -> tuple[Model, NDArray[Any]]:
-    """The model, and each reply's deviation with its group held out."""
-    others = [reply.text for reply in bank()]
-    features = _features([*replies, *contrast, *others[:: len(others) // 600 + 1]])
-    targets = (np.arange(len(features)) < len(replies)).astype(float)
-    inverse = np.linalg.inv(features @ features.T + np.diag(2 - 1.3 * targets))
-    dual = inverse @ targets
-    held = np.empty(len(replies))
-    for group in set(groups):
-        rows = np.flatnonzero(np.array(groups) == group)
-        held[rows] = 1 - np.linalg.solve(inverse[np.ix_(rows, rows)], dual[rows])
-    spread = np.array([held.mean(), held.std() + 1e-6])
-    return Model((dual @ features).astype(np.float32), spread), (spread[0] - held) / spread[1]
+    def fits(self, features: Features) -> Floats:
+        """How well each reply fits the voice, before calibration: higher is better."""
+        terms, habits = features
+        wording = sums(terms.rows, terms.values * self.weights(terms.slots), len(habits))
+        return wording - self.usual.penalty(habits)
+
+    def deviations(self, features: Features) -> Floats:
+        return self.calibration.deviations(self.fits(features), features.habits[:, LENGTH])
+
+    def to_arrays(self) -> Arrays:
+        numbers = np.array([self.largest_weight, *self.calibration])
+        return {"levels": self.levels, "numbers": numbers, **vars(self.usual)}
+
+    @classmethod
+    def from_arrays(cls, arrays: Arrays) -> Self:
+        largest, *calibration = arrays["numbers"].tolist()
+        usual = Usual(arrays["means"], arrays["spreads"], arrays["shares"])
+        return cls(arrays["levels"], largest, usual, Calibration(*calibration))

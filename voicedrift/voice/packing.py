@@ -10,6 +10,7 @@ from safetensors.numpy import load, save
 
 from voicedrift.errors import InvalidInput
 
+#: Raise this whenever units, terms or habits change: stored weights mean nothing without them.
 FORMAT_VERSION = 1
 
 Arrays = dict[str, NDArray[Any]]

@@ -1,0 +1,73 @@
+import numpy as np
+import pytest
+
+from tests.support import voices
+from voicedrift.text import quoted_phrases, without_quotes
+from voicedrift.voice import Fingerprint
+from voicedrift.voice.background import bank
+
+BASE = "Water them in the morning. Keep the soil loose. Pull the weeds while they're small."
+
+
+def score(fp, text):
+    return fp.score([text], explain_above=0)[0]
+
+
+@pytest.mark.parametrize(
+    ("reason", "text"),
+    [
+        ("bullet lists, which this voice never uses", "- " + BASE.replace(". ", ".\n- ")),
+        ("numbered lists, which this voice never uses", "1. " + BASE.replace(". ", ".\n2. ")),
+        ("bold text, which this voice never uses", BASE.replace("the soil", "**the soil**")),
+        ("emoji, which this voice never uses", BASE + " 😀🎉"),
+        ("words in capitals, which this voice never uses", BASE.upper()),
+        ("exclamation marks", BASE.replace(".", "!")),
+        ("much longer sentences than usual", BASE.replace(".", " and") * 3 + " all."),
+    ],
+)
+def test_removing_a_named_habit_lowers_the_score(moss, reason, text):
+    found = score(moss, text)
+    assert any(reason in each for each in found.reasons)
+    assert score(moss, BASE).score < found.score
+
+
+def test_cutting_a_reply_named_too_long_lowers_the_score(moss):
+    sentences = [voices.plain_reply(seed) for seed in range(4)]
+    found = score(moss, " ".join(sentences))
+    assert "four times longer than usual" in found.reasons
+    assert score(moss, sentences[0]).score < found.score
+
+
+def test_a_missing_habit_is_named_and_restoring_it_lowers_the_score():
+    fp = Fingerprint.from_replies([reply.replace(".", "!") for reply in voices.EXAMPLES])
+    found = score(fp, voices.IN_VOICE[0])
+    assert "no exclamation marks, which this voice nearly always uses" in found.reasons
+    assert score(fp, voices.IN_VOICE[0].replace(".", "!")).score < found.score
+
+
+def test_the_foreign_phrase_in_a_reply_is_the_one_quoted(moss):
+    foreign = "Please let me know if you have any other questions."
+    found = score(moss, f"{voices.IN_VOICE[0]} {foreign}")
+    assert quoted_phrases(found.reasons)[0] in foreign
+
+
+def test_removing_the_quoted_phrases_lowers_the_score(moss):
+    replies = [reply.text for reply in bank() if reply.language == "en"][::8]
+    lowered = []
+    for reply, found in zip(replies, moss.score(replies, explain_above=0.3), strict=True):
+        if phrases := quoted_phrases(found.reasons):
+            for phrase in phrases:
+                reply = reply.replace(phrase, "")
+            lowered.append(
+                score(moss, " ".join(filter(None, reply.split(" ")))).score < found.score
+            )
+    assert len(lowered) > 100
+    assert np.mean(lowered) > 0.85
+
+
+def test_a_replys_words_appear_only_inside_quotes(moss):
+    found = score(moss, "Zanzibar “quarterly” reconciliation Zanzibar paperwork is available")
+    assert quoted_phrases(found.reasons)
+    assert not {"Zanzibar", "quarterly", "paperwork"} & set(
+        " ".join(without_quotes(found.reasons)).split()
+    )

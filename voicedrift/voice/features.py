@@ -1,0 +1,46 @@
+"""Everything that the voice model sees of a set of replies."""
+
+import unicodedata
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from voicedrift.voice.habits import measure_habits
+from voicedrift.voice.terms import Floats, Terms, find_terms
+from voicedrift.voice.units import Indexes, Units, batches, split
+
+
+class Features(NamedTuple):
+    terms: Terms
+    habits: Floats
+
+    def pick(self, rows: Indexes) -> "Features":
+        return Features(self.terms.pick(rows), self.habits[rows])
+
+
+def units_of(texts: Sequence[str]) -> Units:
+    # How accents are encoded, and blank space around a reply, are no part of a voice.
+    tidy = (unicodedata.normalize("NFC", text.strip().replace("\r\n", "\n")) for text in texts)
+    return split(list(tidy))
+
+
+def features_of(units: Units) -> Features:
+    return Features(find_terms(units), measure_habits(units))
+
+
+def extract(texts: Sequence[str]) -> Features:
+    """The features of one or more texts."""
+    return join([features_of(units_of(texts[batch])) for batch in batches(texts)])
+
+
+def join(parts: Sequence[Features]) -> Features:
+    firsts = np.cumsum([0] + [len(part.habits) for part in parts[:-1]])
+    terms = Terms(
+        np.concatenate(
+            [part.terms.rows + first for part, first in zip(parts, firsts, strict=True)]
+        ),
+        np.concatenate([part.terms.slots for part in parts]),
+        np.concatenate([part.terms.values for part in parts]),
+    )
+    return Features(terms, np.concatenate([part.habits for part in parts]))

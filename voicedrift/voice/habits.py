@@ -1,0 +1,94 @@
+"""Habits: a reply's length, rhythm and use of marks, and how unusual these are for a voice."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voicedrift.voice.terms import Floats, sums
+from voicedrift.voice.units import Kind, Units
+
+#: The habits that are rates: the square root of a count for each word, which evens out its noise.
+RATES = {
+    Kind.BULLET: "bullet lists",
+    Kind.NUMBERED: "numbered lists",
+    Kind.HEADING: "headings",
+    Kind.BOLD: "bold text",
+    Kind.EMOJI: "emoji",
+    Kind.STAR: "asterisks",
+    Kind.SHOUTED: "words in capitals",
+    Kind.EXCLAMATION: "exclamation marks",
+    Kind.QUESTION: "questions",
+    Kind.ELLIPSIS: "ellipses",
+    Kind.DASH: "dashes",
+    Kind.BRACKET: "brackets",
+    Kind.SEMICOLON: "semicolons",
+    Kind.LINE: "line breaks",
+}
+#: These count too, but follow from the content so often that naming them would not help.
+_UNNAMED = (Kind.APOSTROPHE, Kind.COLON, Kind.QUOTE, Kind.COMMA, Kind.STOP, Kind.CAPITALISED)
+#: The first columns are logarithms: of words, of words a sentence, and of letters a word.
+LENGTH, SENTENCE_LENGTH, WORD_LENGTH, FIRST_RATE = range(4)
+NAMED = FIRST_RATE + len(RATES)
+
+_RATE_KINDS = np.array([*RATES, *_UNNAMED])
+_SENTENCE_ENDS = np.array([Kind.STOP, Kind.EXCLAMATION, Kind.QUESTION, Kind.BULLET])
+#: No voice is taken to be more regular than this, whatever its sample suggests.
+_LEAST_SPREADS = np.array([0.25, 0.12, 0.05] + [0.025] * len(_RATE_KINDS))
+_WEIGHTS = np.array([0.09] + [0.007] * (len(_LEAST_SPREADS) - 1))
+_TERSE = np.log(12)
+#: The word length of two words with ten letters between them.
+_LONG_PAIR = np.log((9.5 + 9) / (2 + 2))
+
+
+def measure_habits(units: Units) -> Floats:
+    """A row of habits for each reply."""
+    cells = units.rows * np.uint32(len(Kind)) + units.kinds
+    counts = np.bincount(cells, minlength=units.count * len(Kind)).reshape(units.count, -1)
+    spelled = counts[:, : Kind.NUMBER].sum(axis=1) - counts[:, Kind.APOSTROPHE]
+    # Two characters of an unspaced script say about as much as a word.
+    words = np.maximum(spelled + counts[:, Kind.GLYPH] // 2, 0.5)
+    letters = sums(units.rows, units.lengths * (units.kinds < Kind.NUMBER.value), units.count)
+
+    habits = np.empty((units.count, len(_WEIGHTS)))
+    habits[:, LENGTH] = np.log(words)
+    habits[:, SENTENCE_LENGTH] = np.log(
+        words / np.maximum(counts[:, _SENTENCE_ENDS].sum(axis=1), 1)
+    )
+    # Two ordinary words are added, so that a short reply's average is not wild.
+    habits[:, WORD_LENGTH] = np.log((letters + 9) / (spelled + 2))
+    habits[:, FIRST_RATE:] = np.sqrt(counts[:, _RATE_KINDS] / (words[:, None] + 1))
+    return habits
+
+
+def word_counts(habits: Floats) -> Floats:
+    return np.exp(habits[:, LENGTH]).round()
+
+
+@dataclass(frozen=True)
+class Usual:
+    """What is usual for one voice, habit by habit."""
+
+    means: Floats
+    spreads: Floats
+    #: The share of its replies that show the habit at all.
+    shares: Floats
+
+    @classmethod
+    def of(cls, habits: Floats) -> Self:
+        spreads = np.hypot(habits.std(axis=0), _LEAST_SPREADS)
+        return cls(habits.mean(axis=0), spreads, (habits > 0).mean(axis=0))
+
+    def can_judge(self, habits: Floats) -> NDArray[np.bool_]:
+        """Three words are enough. So are two, if they are long or the voice is terse."""
+        telling = (habits[:, WORD_LENGTH] > _LONG_PAIR) | (self.means[LENGTH] < _TERSE)
+        return np.asarray(word_counts(habits) >= 3 - telling)
+
+    def departures(self, habits: Floats) -> Floats:
+        return (habits - self.means) / self.spreads
+
+    def penalty(self, habits: Floats) -> Floats:
+        """Heavy-tailed, so that one odd habit cannot outweigh the wording."""
+        penalties: Floats = (np.log1p(self.departures(habits) ** 2 / 4) * _WEIGHTS).sum(axis=1)
+        return penalties

@@ -1,0 +1,122 @@
+"""Learning a voice model from a persona's replies, its contrast replies and the bank."""
+
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voicedrift.voice.background import Background
+from voicedrift.voice.calibration import Calibration
+from voicedrift.voice.features import Features, join
+from voicedrift.voice.folds import assign_folds, independent_groups
+from voicedrift.voice.habits import LENGTH, Usual
+from voicedrift.voice.kernel import SLOT_WEIGHTS, gram
+from voicedrift.voice.model import Model
+from voicedrift.voice.terms import FIRST_SLOTS, SLOTS, VIEW_OF_SLOT, VIEWS, Floats, sums
+from voicedrift.voice.units import Indexes
+
+#: How many of the bank's closest replies join the ridge regression.
+_NEIGHBOURS = 400
+#: Ridge penalties. The bank's is large: it shows what is ordinary, and is not to be fitted exactly.
+_OWN_RIDGE, _CONTRAST_RIDGE, _BANK_RIDGE = 0.15, 0.25, 60.0
+#: The number of contrast replies that count for as much as the whole bank.
+_BANK_WORTH = 40
+#: Added to expected counts, and taken off seen ones: a term seen once is mostly topic.
+_SMOOTHING = 0.5
+
+_RATIO_WEIGHTS = np.array([view.ratio for view in VIEWS])[VIEW_OF_SLOT]
+
+
+class Trained(NamedTuple):
+    model: Model
+    #: The deviation of each own reply, then each contrast reply, when its fold is held out.
+    held_out: Floats
+    #: Each own reply's group, and how much each bank reply counted.
+    groups: Indexes
+    bank_weights: Floats
+    #: The kernel of the own replies, once the mean of the closest bank replies is taken off them.
+    centred_kernel: Floats
+
+
+def train(features: Features, groups: Sequence[Hashable], bank: Background) -> Trained:
+    """`features` holds the persona's replies, one for each of `groups`, then the contrast."""
+    own, count = len(groups), len(features.habits)
+    bank_weights = bank.weights(features.pick(np.arange(own)))
+    neighbours = np.sort(np.argsort(-bank_weights, kind="stable")[:_NEIGHBOURS])
+    trainer = _Trainer(features, own, bank, bank_weights, neighbours)
+
+    kernel = trainer.kernel
+    numbers = independent_groups(groups, kernel[:own, :own])
+    folds = assign_folds(numbers, kernel[own:count, :own])
+    fits = np.empty(count)
+    for fold in np.unique(folds):
+        held = folds == fold
+        weights, usual = trainer.fit(without=held)
+        fits[held] = (features.terms.dot(weights, count) - usual.penalty(features.habits))[held]
+
+    weights, usual = trainer.fit(without=np.zeros(count, bool))
+    lengths = features.habits[:, LENGTH]
+    judged = np.flatnonzero(usual.can_judge(features.habits[:own]))
+    sample = judged if len(judged) >= own / 2 else np.arange(own)
+    calibration = Calibration.of(fits[sample], lengths[sample], numbers.max() + 1)
+
+    to_bank = kernel[:own, count:].mean(axis=1)
+    centred = kernel[:own, :own] - to_bank - to_bank[:, None] + kernel[count:, count:].mean()
+    model = Model.from_weights(weights, usual, calibration)
+    return Trained(model, calibration.deviations(fits, lengths), numbers, bank_weights, centred)
+
+
+class _Trainer:
+    """Fits weights with any of the replies left out, from one matrix inverse."""
+
+    def __init__(
+        self,
+        features: Features,
+        own: int,
+        bank: Background,
+        bank_weights: Floats,
+        neighbours: Indexes,
+    ) -> None:
+        self.features = features
+        self.is_own = np.arange(len(features.habits)) < own
+        self.terms = join([features, bank.features.pick(neighbours)]).terms
+        self.kernel = gram(self.terms, len(self.is_own) + len(neighbours))
+        ridges = np.full(len(self.kernel), _BANK_RIDGE)
+        ridges[: len(self.is_own)] = np.where(self.is_own, _OWN_RIDGE, _CONTRAST_RIDGE)
+        self.inverse = np.linalg.inv(self.kernel + np.diag(ridges))
+        bank_terms = bank.features.terms
+        self.bank_shares = _shares(sums(bank_terms.slots, bank_weights[bank_terms.rows], SLOTS))
+
+    def fit(self, without: NDArray[np.bool_]) -> tuple[Floats, Usual]:
+        own, contrast = self.is_own & ~without, ~self.is_own & ~without
+        trust = contrast.sum() / (contrast.sum() + _BANK_WORTH)
+        # Contrast makes the regression both sharper and smaller, so it is given more say.
+        weights = (1 + trust) * self._ridge(without) + self._ratios(own, contrast, trust)
+        return weights, Usual.of(self.features.habits[own])
+
+    def _ridge(self, without: NDArray[np.bool_]) -> Floats:
+        """Regress own replies towards 1 and all others towards 0."""
+        duals = self.inverse[:, self.is_own.nonzero()[0]].sum(axis=1)
+        out = without.nonzero()[0]
+        duals -= self.inverse[:, out] @ np.linalg.solve(self.inverse[np.ix_(out, out)], duals[out])
+        rows, slots, values = self.terms
+        return sums(slots, values * duals[rows] * SLOT_WEIGHTS[slots], SLOTS)
+
+    def _ratios(self, own: NDArray[np.bool_], contrast: NDArray[np.bool_], trust: float) -> Floats:
+        """The log of how much more often this voice uses each term than others do."""
+        rows, slots, _ = self.features.terms
+        seen = np.bincount(slots[own[rows]], minlength=SLOTS).astype(np.float64)
+        others = _shares(np.bincount(slots[contrast[rows]], minlength=SLOTS).astype(np.float64))
+        expected = (trust * others + (1 - trust) * self.bank_shares) * _view_totals(seen)
+        ratios = np.maximum(seen, _SMOOTHING) / (expected + _SMOOTHING)
+        weights: Floats = np.log(ratios) * _RATIO_WEIGHTS
+        return weights
+
+
+def _view_totals(counts: Floats) -> Floats:
+    return np.add.reduceat(counts, FIRST_SLOTS)[VIEW_OF_SLOT]
+
+
+def _shares(counts: Floats) -> Floats:
+    return counts / np.maximum(_view_totals(counts), 1e-9)

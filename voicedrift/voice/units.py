@@ -1,0 +1,191 @@
+"""A batch of replies cut into units: words, marks, and the characters of unspaced scripts.
+
+Everything is computed for the whole batch at once, yet no reply can affect another's units.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from enum import IntEnum, auto
+from functools import cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+Hashes = NDArray[np.uint32]
+Indexes = NDArray[np.intp]
+
+
+class Kind(IntEnum):
+    # The kinds up to NUMBER are runs of characters; the rest are one character each.
+    WORD = 0
+    CAPITALISED = auto()
+    SHOUTED = auto()
+    NUMBER = auto()
+    GLYPH = auto()
+    SPACE = auto()
+    EDGE = auto()
+    LINE = auto()
+    STOP = auto()
+    EXCLAMATION = auto()
+    QUESTION = auto()
+    ELLIPSIS = auto()
+    COMMA = auto()
+    COLON = auto()
+    SEMICOLON = auto()
+    DASH = auto()
+    HYPHEN = auto()
+    BRACKET = auto()
+    QUOTE = auto()
+    APOSTROPHE = auto()
+    STAR = auto()
+    HASH = auto()
+    EMOJI = auto()
+    OTHER = auto()
+    # Known only from the neighbouring units.
+    BULLET = auto()
+    NUMBERED = auto()
+    HEADING = auto()
+    BOLD = auto()
+
+
+_MARKS = {
+    Kind.EDGE: "\0",
+    Kind.LINE: "\n",
+    Kind.STOP: ".。।۔",
+    Kind.EXCLAMATION: "!！",
+    Kind.QUESTION: "?？؟",
+    Kind.ELLIPSIS: "…",
+    Kind.COMMA: ",，、،",
+    Kind.COLON: ":：",
+    Kind.SEMICOLON: ";；؛",
+    Kind.DASH: "—–",
+    Kind.HYPHEN: "-•",
+    Kind.BRACKET: "(（",
+    Kind.QUOTE: '"„«「',
+    Kind.APOSTROPHE: "'",
+    Kind.STAR: "*",
+    Kind.HASH: "#",
+}
+_RANGES = {
+    # Combining accents, and the vowel signs of Hebrew, Arabic and the Indic scripts.
+    Kind.WORD: [(0x300, 0x370), (0x591, 0x5C8), (0x64B, 0x660), (0x900, 0xE00)],
+    # Thai, Lao, Tibetan, Burmese, Khmer, kana and Chinese characters.
+    Kind.GLYPH: [(0xE00, 0x10A0), (0x1780, 0x1800), (0x3040, 0x3100), (0x3400, 0xA000)],
+    Kind.EMOJI: [(0x2600, 0x27C0), (0x1F000, 0x1FB00)],
+}
+GOLDEN = np.uint32(0x9E3779B1)
+_CHARACTERS = 0x20000
+_BATCH_REPLIES, _BATCH_CHARS = 256, 60_000
+
+
+@cache
+def _kinds() -> NDArray[np.uint8]:
+    """The kind of each code point."""
+    characters = np.arange(_CHARACTERS, dtype=np.uint32).view("U1")
+    kinds = np.full(_CHARACTERS, Kind.OTHER, np.uint8)
+    kinds[np.strings.isalpha(characters)] = Kind.WORD
+    kinds[np.strings.isupper(characters)] = Kind.CAPITALISED
+    kinds[np.strings.isdecimal(characters)] = Kind.NUMBER
+    kinds[np.strings.isspace(characters)] = Kind.SPACE
+    for kind, ranges in _RANGES.items():
+        for first, last in ranges:
+            kinds[first:last] = kind
+    for kind, marks in _MARKS.items():
+        kinds[[ord(mark) for mark in marks]] = kind
+    return kinds
+
+
+@dataclass(frozen=True)
+class Units:
+    #: The replies end to end, each between two NULs, which become EDGE units.
+    text: str
+    count: int
+    #: For each character: its code point and its reply.
+    codes: Hashes
+    code_rows: Hashes
+    #: For each unit: its reply, its place in `text`, and a hash of it in lower case.
+    rows: Hashes
+    starts: Indexes
+    lengths: Indexes
+    kinds: NDArray[np.uint8]
+    hashes: Hashes
+
+
+def batches(texts: Sequence[str]) -> Iterator[slice]:
+    """Runs of texts small enough that their arrays stay in the processor's cache."""
+    first = size = 0
+    for index, text in enumerate(texts):
+        if index > first and (size + len(text) > _BATCH_CHARS or index - first == _BATCH_REPLIES):
+            yield slice(first, index)
+            first, size = index, 0
+        size += len(text)
+    if texts:
+        yield slice(first, len(texts))
+
+
+def mix(values: Hashes) -> Hashes:
+    """Spread each value's bits over its hash."""
+    values = values * GOLDEN
+    return (values ^ values >> 15) * GOLDEN
+
+
+def _codes(text: str) -> Hashes:
+    return np.frombuffer(text.encode("utf-32-le"), "<u4")
+
+
+def split(texts: Sequence[str]) -> Units:
+    text = joined = "\0" + "\0\0".join(texts) + "\0"
+    # Curly and straight quotes are one voice. Dotted İ would grow when lower-cased.
+    for variant, plain in (("’", "'"), ("‘", "'"), ("“", '"'), ("”", '"'), ("İ", "I")):
+        joined = joined.replace(variant, plain)
+    codes = _codes(joined)
+    code_rows = np.arange(len(texts), dtype=np.uint32).repeat([len(one) + 2 for one in texts])
+    kinds = _kinds().take(codes, mode="clip")
+
+    in_word = kinds <= Kind.NUMBER.value
+    opens = np.ones(len(codes), bool)
+    opens[1:] = ~(in_word[1:] & in_word[:-1])
+    bounds = opens.nonzero()[0]
+    lengths = np.ones(len(bounds), np.intp)
+    lengths[:-1] = bounds[1:] - bounds[:-1]
+    places = np.arange(len(codes)) - bounds.repeat(lengths)
+    letters = mix(_codes(joined.lower()) + (places.astype(np.uint32) << np.uint32(21)))
+    hashes = np.add.reduceat(letters, bounds, dtype=np.uint32)
+
+    kept = (kinds[bounds] != Kind.SPACE.value).nonzero()[0]
+    starts = bounds[kept]
+    unit_kinds = _refine(kinds[starts], kinds.take(starts + 1, mode="clip"))
+    return Units(
+        text,
+        len(texts),
+        codes,
+        code_rows,
+        code_rows[starts],
+        starts,
+        lengths[kept],
+        unit_kinds,
+        hashes[kept],
+    )
+
+
+@cache
+def _contexts() -> NDArray[np.uint8]:
+    """A unit's kind, by the unit before it, its first character and the character after that."""
+    size = len(Kind)
+    table = np.empty((size, size, size), np.uint8)
+    table[:] = np.arange(size)[:, None]
+    table[:, Kind.APOSTROPHE, :] = Kind.QUOTE
+    table[: Kind.NUMBER, Kind.APOSTROPHE, : Kind.NUMBER] = Kind.APOSTROPHE
+    table[:, Kind.CAPITALISED, Kind.CAPITALISED] = Kind.SHOUTED
+    table[:, Kind.STOP, Kind.STOP] = table[Kind.STOP, Kind.STOP, :] = Kind.ELLIPSIS
+    table[:, Kind.STAR, Kind.STAR] = table[Kind.STAR, Kind.STAR, :] = Kind.BOLD
+    for line_start in (Kind.EDGE, Kind.LINE):
+        table[line_start, [Kind.HYPHEN, Kind.STAR], Kind.SPACE] = Kind.BULLET
+        table[line_start, Kind.NUMBER, Kind.STOP] = Kind.NUMBERED
+        table[line_start, Kind.HASH, [Kind.HASH, Kind.SPACE]] = Kind.HEADING
+    return table
+
+
+def _refine(firsts: NDArray[np.uint8], seconds: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    before = np.concatenate((firsts[:1], firsts[:-1]))
+    return _contexts()[before, firsts, seconds]
