@@ -16,7 +16,7 @@ from voicedrift.schemas import ContractChange, Submission
 from voicedrift.services.live import recording, recovery, rows, scoring, slow_drift
 
 _HOURS = 7 * 24
-_CONVERSATIONS_AN_HOUR = 3
+_CONVERSATIONS_AN_HOUR = 2
 _TURN_SECONDS = 40
 # How often a conversation is one that slips, before and after the persona's model is swapped.
 _SLIPS, _SLIPS_AFTER_SWAP = 0.08, 0.65
@@ -71,8 +71,8 @@ def _week(name: str, script: Script) -> Iterator[Submission]:
         slips = _SLIPS_AFTER_SWAP if hours_ago < script.model_swapped_hours_ago else _SLIPS
         texts = pick.choice(script.slipping if pick.random() < slips else script.steady)
         # Late in the week, each slipping conversation once, so that the feed opens on all of them.
-        if left % 6 == 1 and left // 6 < len(script.slipping):
-            texts = script.slipping[left // 6]
+        if left % 4 == 1 and left // 4 < len(script.slipping):
+            texts = script.slipping[left // 4]
         conversation = f"{name}-{1001 + number}"
         for turn, text in enumerate(texts, 1):
             said = now - hours_ago * 3600 + turn * _TURN_SECONDS

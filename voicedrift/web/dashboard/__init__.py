@@ -3,12 +3,13 @@
 from fastapi import FastAPI
 
 from voicedrift.web.dashboard import entrance, personas, replies, tuning
-from voicedrift.web.dashboard.rendering import show_banner
+from voicedrift.web.dashboard.rendering import compile_templates, show_banner
 from voicedrift.web.dashboard.sessions import signed_in
 
 __all__ = ["mount", "show_banner", "signed_in"]
 
 
 def mount(app: FastAPI) -> None:
+    compile_templates()
     for part in (entrance, personas, replies, tuning):
         app.include_router(part.router, include_in_schema=False)

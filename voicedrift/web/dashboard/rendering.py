@@ -30,6 +30,12 @@ def page(request: Request, template: str, **values: Any) -> Response:
     return render(template, token=token, here=here(request), trouble=trends.trouble(), **values)
 
 
+def compile_templates() -> None:
+    """Or each page's first visitor would wait for it."""
+    for name in _templates.list_templates():
+        _templates.get_template(name)
+
+
 def show_banner(text: str) -> None:
     """A line at the top of every page that this process serves."""
     _templates.globals["banner"] = text
@@ -69,7 +75,7 @@ def counted(count: int, one: str, many: str = "") -> str:
 
 def sentence(message: str) -> Markup:
     """One of our messages, whose commands stand in backticks."""
-    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", escape(message)))
+    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(message))))
 
 
 _templates = Environment(

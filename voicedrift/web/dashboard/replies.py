@@ -14,7 +14,7 @@ from voicedrift.web.dashboard.routing import PrivatePage, go_to
 router = APIRouter(route_class=PrivatePage)
 
 _FEED = 25
-_TURNS = 100
+_TURNS = 50
 
 
 @router.get("/alerts")
