@@ -1,0 +1,197 @@
+"""How long the dashboard's pages, the API's lists and /metrics take over a full database.
+
+    python -m benchmarks.dashboard --verdicts 1000000
+
+The verdicts are made up and written directly. They span 30 days, one in twenty is an alert, and
+one persona has half of them. Times are of whole HTTP requests to a real `voicedrift serve`.
+"""
+
+import argparse
+import os
+import random
+import re
+import statistics
+import tempfile
+import time
+from contextlib import ExitStack
+from datetime import UTC, datetime, timedelta
+from itertools import islice
+
+from sqlmodel import update
+
+from tests.support import voices
+from tests.support.receiver import Receiver
+from tests.support.servers import PostgresServer
+from tests.support.system import System
+from tests.web.serving import Server
+from voicedrift import Fingerprint
+from voicedrift.models import Delivery, Persona, Reply
+from voicedrift.models.database import database, writing
+from voicedrift.services.live import recording
+from voicedrift.services.personas.fingerprints import add_version
+from voicedrift.services.webhooks import endpoints, events
+from voicedrift.settings import settings
+
+TARGET_MS = 300
+_DAYS, _TURNS, _LONG_TURNS, _BATCH = 30, 8, 1000, 5000
+_BLANK = dict.fromkeys(Reply.model_fields) | {"leased_until": 0, "crashes": 0, "digest": "0" * 24}
+_PAGES = [
+    "/",
+    "/?page=20",
+    "/?find=7",
+    "/personas/busy",
+    "/personas/busy?period=quarter",
+    "/personas/quiet-1",
+    "/personas/busy/threshold?threshold=0.2",
+    "/personas/quiet-1/threshold",
+    "/personas/busy/try",
+    "/alerts",
+    "/alerts?show=all",
+    "/alerts?show=blocked",  # There are none, which is the hardest to find out.
+    "/alerts?persona=busy&show=blocked",
+    "/alerts?persona=busy&show=all",
+    "/alerts?persona=quiet-1",
+    "/conversation?persona=busy&id=long",
+    "/failures",
+]
+_LISTS = [
+    "/v1/personas",
+    "/v1/personas/busy",
+    "/v1/verdicts",
+    "/v1/verdicts?persona=quiet-1",
+    "/v1/verdicts?conversation_id=long",
+    "/v1/verdicts?outcome=blocked",
+    f"/v1/verdicts?until={datetime.now(UTC) - timedelta(_DAYS - 1):%Y-%m-%dT%H:%M}",
+    "/v1/alerts",
+    "/v1/alerts?persona=busy",
+    "/v1/episodes",
+    "/v1/episodes?persona=quiet-1",
+    "/v1/conversations",
+    "/v1/conversations?persona=busy",
+    "/v1/personas/busy/conversations/long",
+    "/v1/failures",
+    "/v1/runs",
+    "/v1/webhooks",
+    "/v1/deliveries",
+    "/v1/deliveries?state=dead",
+    "/metrics",
+]
+
+
+def _verdicts(count, names):
+    pick, now = random.Random(0), time.time()
+    for number in range(count):
+        if number < _LONG_TURNS:
+            persona, conversation = "busy", "long"
+        elif number % _TURNS == 0:
+            persona = "busy" if pick.random() < 0.5 else pick.choice(names)
+            conversation = f"{pick.getrandbits(64):016x}"
+        at, alert = now - _DAYS * 86400 * (1 - number / count), pick.random() < 0.05
+        score = pick.uniform(0.3, 1) if alert else pick.uniform(0, 0.3)
+        row = _BLANK | {
+            "id": f"{pick.getrandbits(128):032x}",
+            "persona": persona,
+            "conversation_id": conversation,
+            "said_at": at,
+            "created_at": at,
+            "state": "done",
+            "fingerprint_version": 1,
+            "score": score,
+            "voice_score": score,
+            "distance": 0.5,
+            "threshold": 0.3,
+            "outcome": "shipped",
+            "draft": pick.choice(voices.EXAMPLES),
+        }
+        if alert:
+            row |= {"alerted_at": at, "outcome": "warned", "draft": voices.DRAFT}
+            row |= {"reasons": ["an assistant's phrase, “Let me know”"]}
+        if alert and persona == "busy":
+            row |= {"outcome": "recovered", "recovery": "The rewrite is in voice and ships."}
+            row |= {"rewrite": voices.REWRITE, "rewrite_score": 0.1, "rewrite_distance": 0.4}
+        yield row
+
+
+def _episode(row):
+    persona, conversation = row["persona"], row["conversation_id"]
+    data = {"first_reply_id": row["id"], "alarm_reply_id": row["id"], "scores": [row["score"]]}
+    return events.News("conversation.drifted", row["id"], data, persona, conversation)
+
+
+def fill(verdicts, personas, webhook_url):
+    names = ["busy", *(f"quiet-{number}" for number in range(1, personas))]
+    fingerprint = Fingerprint.from_replies(voices.EXAMPLES)
+    with writing() as db:
+        for name in names:
+            db.add(persona := Persona(name=name))
+            add_version(db, persona, fingerprint, origin="build", prompt=None)
+    endpoints.add(endpoints.NewEndpoint(url=webhook_url, allow_private=True))
+    rows = _verdicts(verdicts, names)
+    while batch := list(islice(rows, _BATCH)):
+        with writing() as db:
+            db.connection().execute(Reply.__table__.insert(), batch)
+            recording.conclude(db, batch)
+            events.announce(db, [_episode(row) for row in batch if row["score"] > 0.86])
+    with writing() as db:
+        db.exec(update(Delivery).values(state="delivered", due_at=None))
+    if not database().is_sqlite:
+        with database().engine.connect() as connection:
+            connection.exec_driver_sql("VACUUM ANALYZE")  # As autovacuum would have by now.
+    database().engine.dispose()
+
+
+def _token(response):
+    return re.search(r'name="token" value="(\w+)"', response.text)[1]
+
+
+def measure(server, repeats):
+    """Prints a line for each request, and returns the highest median."""
+    browser = server.client(None)
+    browser.post("/sign-in", data={"key": server.key, "token": _token(browser.get("/sign-in"))})
+    tried = {"text": voices.DRAFT, "token": _token(browser.get("/"))}
+    requests = [
+        *((browser, "GET", path, None) for path in _PAGES),
+        (browser, "POST", "/personas/busy/try", tried),
+        *((server.http, "GET", path, None) for path in _LISTS),
+    ]
+    print(f"{'':<52}{'first':>8}{'median':>8}{'worst':>8}  (ms)")
+    medians = []
+    for client, method, path, form in requests:
+        times = []
+        for _ in range(repeats):
+            response = client.request(method, path, data=form).raise_for_status()
+            times.append(response.elapsed.total_seconds() * 1000)
+        medians.append(statistics.median(times))
+        miss = f"  over {TARGET_MS}" * (medians[-1] > TARGET_MS)
+        print(f"{method:<5}{path:<47}{times[0]:8.0f}{medians[-1]:8.0f}{max(times):8.0f}{miss}")
+    return max(medians)
+
+
+def run(kind, options):
+    with ExitStack() as stack:
+        folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="voicedrift-benchmark-"))
+        url = f"sqlite:///{folder}/voicedrift.db"
+        if kind == "postgresql":
+            url = stack.enter_context(PostgresServer()).new_database()
+        os.environ.update(VOICEDRIFT_DATABASE_URL=url, VOICEDRIFT_EMBEDDER="local")
+        settings.cache_clear()
+        print(f"\n{kind}: {options.verdicts:,} verdicts of {options.personas:,} personas")
+        fill(options.verdicts, options.personas, stack.enter_context(Receiver()).url)
+        system = stack.enter_context(System(folder, VOICEDRIFT_DATABASE_URL=url))
+        slowest = measure(Server(system), options.repeats)
+        print(f"Slowest median: {slowest:.0f} ms. Target: under {TARGET_MS} ms.")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--verdicts", type=int, default=1_000_000)
+    parser.add_argument("--personas", type=int, default=1000, help="At least 2.")
+    parser.add_argument("--repeats", type=int, default=7)
+    parser.add_argument("--database", choices=["sqlite", "postgresql"], help="Default: both.")
+    options = parser.parse_args()
+    for kind in [options.database] if options.database else ["sqlite", "postgresql"]:
+        run(kind, options)
+
+
+if __name__ == "__main__":
+    main()
