@@ -35,7 +35,7 @@ def test_generated_requests_get_documented_answers_and_no_500(api):
         "--request-timeout=120",
         *(f"--exclude-operation-id={name}" for name in LEFT_OUT),
     ]
-    api.system.run("run", f"{api.url}/openapi.json", *options, program="schemathesis")
+    print(api.system.run("run", f"{api.url}/openapi.json", *options, program="schemathesis").stdout)
     assert "Traceback" not in api.system.logs()
     assert api.pages("/v1/webhooks") == []
 

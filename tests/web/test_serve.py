@@ -59,4 +59,5 @@ def test_with_the_broker_down_work_is_still_accepted_but_waiting_fails(distribut
     redis_server.start()
     late = api.score("moss", voices.DRAFT, 503, id="late", timeout=0.2)["error"]
     assert (late["code"], late["details"]) == ("timeout", {"id": "late"})
+    assert "WARNING The broker at" in api.log()
     assert "Traceback" not in api.log()

@@ -2,6 +2,7 @@
 
 import errno
 import gc
+import logging
 import signal
 import socket
 
@@ -37,8 +38,11 @@ def url_of(listener: socket.socket) -> str:
 
 
 def run(app: FastAPI, listener: socket.socket) -> None:
+    # Celery gives our loggers a handler that drops everything, and only a worker adds another.
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     config = uvicorn.Config(
         app,
+        http="h11",  # httptools is a little quicker, but reads headers of any size.
         ws="none",
         log_level="warning",
         access_log=False,  # Paths and queries hold users' ids.

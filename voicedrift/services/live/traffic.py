@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 from sqlalchemy.orm import aliased
-from sqlmodel import Session, col, func, select, tuple_, update
+from sqlmodel import col, func, select, tuple_, update
 
 from voicedrift.errors import NotFound
 from voicedrift.models import Event, Reply
@@ -97,14 +97,16 @@ def episodes(wanted: EpisodeFilter) -> Page[Episode]:
 def failures(wanted: Filter) -> Page[Undecided]:
     """Replies that were given up on."""
     query = select(Reply).where(col(Reply.error).is_not(None), Reply.state == "failed")
-    return _page(
-        query, Reply, col(Reply.created_at), wanted, lambda row: Undecided(**row.model_dump())
-    )
+    if wanted.persona:
+        query = query.where(_unindexed(Reply.persona) == wanted.persona)
+    rest = wanted.model_copy(update={"persona": None})
+    return _page(query, Reply, col(Reply.created_at), rest, lambda r: Undecided(**r.model_dump()))
 
 
 def _page(query: Any, model: Any, moment: Any, wanted: Filter, show: Any) -> Page[Any]:
     if wanted.persona:
-        query = query.where(model.persona == wanted.persona)
+        persona = _unindexed(model.persona) if wanted.conversation_id else model.persona
+        query = query.where(persona == wanted.persona)
     if wanted.conversation_id:
         query = query.where(model.conversation_id == wanted.conversation_id)
     if wanted.since:
@@ -115,10 +117,18 @@ def _page(query: Any, model: Any, moment: Any, wanted: Filter, show: Any) -> Pag
         return page(db, query, (moment, model.id), wanted, show)
 
 
+def _unindexed(persona: Any) -> Any:
+    """Or SQLite would walk all of a persona's replies, though another index has far fewer."""
+    return persona + ""
+
+
 def conversations(wanted: Filter) -> Page[Conversation]:
     """Each is found by its first reply, so that it keeps its place as it grows."""
     other = aliased(Reply)
-    same = (other.conversation_id == Reply.conversation_id, other.persona == Reply.persona)
+    same = (
+        other.conversation_id == Reply.conversation_id,
+        _unindexed(other.persona) == Reply.persona,
+    )
     earlier = tuple_(col(other.created_at), col(other.id)) < tuple_(
         col(Reply.created_at), col(Reply.id)
     )
@@ -126,24 +136,24 @@ def conversations(wanted: Filter) -> Page[Conversation]:
         col(Reply.conversation_id).is_not(None), ~select(other.id).where(*same, earlier).exists()
     )
     firsts = _page(query, Reply, col(Reply.created_at), wanted, lambda row: row)
+    keys = [(first.persona, first.conversation_id) for first in firsts.items]
+    found = _summaries({conversation_id for _, conversation_id in keys})
+    return Page(items=[found[key] for key in keys if key in found], next_cursor=firsts.next_cursor)
+
+
+def _summaries(ids: set[str]) -> dict[tuple[str, str], Conversation]:
+    columns: list[Any] = [
+        col(Reply.conversation_id).label("id"),
+        Reply.persona,
+        func.count().label("replies"),
+        func.count(col(Reply.alerted_at)).label("alerts"),
+        func.min(Reply.created_at).label("first_at"),
+        func.max(Reply.created_at).label("last_at"),
+    ]
+    query = select(*columns).where(col(Reply.conversation_id).in_(ids))
     with reading() as db:
-        items = [_summary(db, first) for first in firsts.items]
-    return Page(items=items, next_cursor=firsts.next_cursor)
-
-
-def _summary(db: Session, first: Any) -> Conversation:
-    query = select(func.count(), func.count(col(Reply.alerted_at)), func.max(Reply.created_at))
-    replies, alerts, last_at = db.exec(
-        query.where(Reply.conversation_id == first.conversation_id, Reply.persona == first.persona)
-    ).one()
-    return Conversation(
-        id=first.conversation_id,
-        persona=first.persona,
-        replies=replies,
-        alerts=alerts,
-        first_at=first.created_at,
-        last_at=last_at or first.created_at,
-    )
+        found = db.exec(query.group_by(Reply.conversation_id, Reply.persona))
+        return {(row.persona, row.id): Conversation(**row._asdict()) for row in found}
 
 
 def conversation(persona: str, conversation_id: str) -> list[Transcript]:
