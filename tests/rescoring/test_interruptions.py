@@ -9,6 +9,7 @@ import pytest
 from tests.rescoring.steps import numbered
 from tests.support import services
 from tests.support.servers import eventually
+from voicedrift.models import Run
 from voicedrift.models.database import database
 from voicedrift.services.rescoring import runs
 
@@ -41,14 +42,16 @@ def test_a_run_outlasts_ctrl_c_kill_9_and_a_restart_of_its_servers(
     configure(**{name: value for name, value in system.env.items() if name.startswith("VO")})
     services.build_from_examples()
     if kind == "distributed":
-        system.start("worker", "--queue", "bulk")
+        worker = system.start("worker", "--queue", "bulk", "--loglevel", "info")
+        eventually(lambda: "ready" in worker.log.read_text(), 300)
     system.write("log.jsonl", log)
 
     # The embedder hangs on one chunk, so the run is sure to be under way when it is stopped.
     for done, hangs_on, stop in [(2200, 1500, signal.SIGINT), (3000, 3100, signal.SIGKILL)]:
-        vendors.fail("hang", text=log[hangs_on]["text"])
+        vendors.fail("hang", text=(text := log[hangs_on]["text"]))
         command = system.start(*COMMAND)
         run = latest(lambda run, done=done: (run.state, run.done) == ("scoring", done))
+        eventually(lambda text=text: any(text in request.texts for request in vendors.requests))
         command.send_signal(stop)
         assert command.wait() != 0 and not (system.folder / "out.jsonl").exists()
         assert ("same command again" in command.log.read_text()) == (stop == signal.SIGINT)
@@ -59,7 +62,7 @@ def test_a_run_outlasts_ctrl_c_kill_9_and_a_restart_of_its_servers(
     vendors.requests.clear()
     vendors.fail("hang")
     command = system.start(*COMMAND)
-    eventually(lambda: vendors.requests)
+    eventually(lambda: services.rows(Run, Run.holder.contains(f"/{command.pid}/")))
     database().engine.dispose()
     if kind == "distributed":
         restart(request.getfixturevalue("redis_server"), request.getfixturevalue("postgres"))

@@ -12,7 +12,7 @@ from voicedrift.cli.output import progress_bar, remark
 from voicedrift.cli.run_summary import replies
 from voicedrift.cli.waiting import Patience, reach_workers
 from voicedrift.errors import BrokerUnavailable, WorkFailed
-from voicedrift.services.rescoring import runs
+from voicedrift.services.rescoring import chunks, runs
 from voicedrift.services.rescoring.feeding import Feeder
 from voicedrift.services.rescoring.outages import outlast_outage
 from voicedrift.services.rescoring.sources import Options, Source
@@ -59,14 +59,16 @@ class _Follower:
             self._drawn = time.monotonic()
 
     def wait(self, run_id: str) -> None:
-        patience, woken = Patience(BULK, f"run {run_id} is stored"), time.monotonic()
+        patience = Patience(BULK, f"run {run_id} is stored")
+        woken = last_seen = time.monotonic()
         while (run := _status(run_id)).state == "scoring":
             self._update(run.done, run.replies)
-            patience.wait(run.done)
+            patience.wait((run.done, last_seen))
             # The sweep does this too, but a deployment may run no schedule.
             if time.monotonic() > woken + _WAKE_AGAIN_SECONDS:
                 _wake(outlast_outage(runs.finish)(run_id))
                 woken = time.monotonic()
+                last_seen = woken if outlast_outage(chunks.any_in_hand)() else last_seen
         if run.error:
             raise WorkFailed(f"Run {run_id} failed. {run.error}")
 

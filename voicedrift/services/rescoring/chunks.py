@@ -35,6 +35,13 @@ def due() -> list[str]:
         )
 
 
+def any_in_hand() -> bool:
+    """Whether a worker is scoring, which on a busy machine may keep it from answering a ping."""
+    held = col(Chunk.due_at).is_not(None) & (col(Chunk.leased_until) > time.time())
+    with reading() as db:
+        return db.exec(select(Chunk.id).where(held).limit(1)).first() is not None
+
+
 def score_next() -> list[str] | None:
     """Returns the endpoints that have news, or None if there was nothing to do or no room."""
     if not _lanes.acquire(blocking=False):
