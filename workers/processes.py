@@ -1,6 +1,5 @@
 """`voicedrift worker` on Redis: a Celery process for each role, restarted if it dies."""
 
-import logging
 import os
 import signal
 import subprocess
@@ -14,8 +13,6 @@ from voicedrift.broker.queues import ROLES, THREADS
 CELERY = [sys.executable, "-P", "-m", "celery", "--quiet", "-A", "voicedrift.workers"]
 #: The role that sends the periodic tasks.
 SCHEDULE = "schedule"
-
-_log = logging.getLogger(__name__)
 
 
 def command(role: str, loglevel: str) -> list[str]:
@@ -45,7 +42,7 @@ def run(roles: Sequence[str], loglevel: str) -> None:
 
     def restart_the_dead() -> None:
         for role in [role for role in roles if children[role].poll() is not None]:
-            _log.warning("The %s process ended; starting it again.", role)
+            print(f"The {role} process ended; starting it again.", file=sys.stderr, flush=True)
             children[role] = subprocess.Popen(commands[role])
 
     try:
