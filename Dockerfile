@@ -7,7 +7,7 @@ RUN useradd --system --uid 10001 --home-dir /data --create-home voicedrift
 COPY --from=build /opt/voicedrift /opt/voicedrift
 WORKDIR /app
 # The workspace file, if there is one, is built in, so that every service has the same.
-COPY LICENSE voicedrift.tom[l] ./
+COPY --chown=voicedrift LICENSE voicedrift.tom[l] ./
 ENV PATH=/opt/voicedrift/bin:$PATH VOICEDRIFT_HOME=/data PYTHONUNBUFFERED=1
 USER voicedrift
 CMD ["voicedrift", "--help"]

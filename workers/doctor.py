@@ -88,7 +88,7 @@ def _reports(*names: str) -> dict[str, dict[str, Any]]:
         answers = app.control.broadcast(
             "voicedrift_report", destination=names or None, reply=True, timeout=_ANSWER_SECONDS
         )
-    # A worker that is still starting answers with an error.
+    # One that does not know the command answers with an error.
     return {name: told for answer in answers for name, told in answer.items() if "queues" in told}
 
 

@@ -107,7 +107,8 @@ def test_the_files_commands_build_a_persona_and_score_a_reply(config, postgres, 
             eventually(lambda service=service: is_healthy(system, service), 300)
 
         system.run("webhook", "add", receiver.url, "--allow-private")
-        system.add_persona("moss")
+        examples = system.write("replies.jsonl", voices.EXAMPLES).read_text()
+        system.run("persona", "add", "moss", "--examples", "-", input=examples)
         answer = httpx.post(
             f"http://127.0.0.1:{ports['8000']}/v1/personas/moss/replies",
             headers={"Authorization": f"Bearer {REQUIRED['VOICEDRIFT_API_KEY']}"},

@@ -26,6 +26,8 @@ Result = TypeVar("Result")
 
 #: Work this long past its due time is not just waiting for the next sweep.
 LATE_SECONDS = 120
+# Read at start: after an upgrade, a worker that was not restarted still runs the old code.
+_VERSION = version("voicedrift")
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,7 @@ def in_background(work: Callable[[], Result]) -> Future[Result]:
 def shared_settings() -> dict[str, object]:
     """What all processes must agree on, by the name an operator knows it under. No secret."""
     return {
-        "the version of voicedrift": version("voicedrift"),
+        "the version of voicedrift": _VERSION,
         "the embedder": providers.embedder_name(),
         "VOICEDRIFT_LLM_MODEL": settings().llm_model,
         "VOICEDRIFT_STORE_TEXT": settings().store_text,
