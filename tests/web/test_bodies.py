@@ -1,5 +1,6 @@
 import json
 import socket
+from contextlib import ExitStack
 from http.client import HTTPResponse
 from urllib.parse import urlsplit
 
@@ -8,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support import voices
+from tests.support.servers import eventually
 from voicedrift import limits
 from voicedrift.web.api.bodies import Nesting
 
@@ -21,13 +23,18 @@ def api(embedded_api):
     return embedded_api
 
 
-def answer_to_unfinished(api, path, length, start=b"", key=None):
-    """The status and error for a request whose body never ends. No length means chunks."""
+def unfinished(api, path, length, start=b"", key=None):
+    """The socket of a request whose body never ends. No length means chunks."""
     framing = f"Content-Length: {length}" if length else "Transfer-Encoding: chunked"
     head = f"POST {path} HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer {key or api.key}\r\n"
     start = start if length else b"%x\r\n%s\r\n" % (len(start), start)
-    with socket.create_connection(("127.0.0.1", urlsplit(api.url).port), 30) as connection:
-        connection.sendall(f"{head}{framing}\r\n\r\n".encode() + start)
+    connection = socket.create_connection(("127.0.0.1", urlsplit(api.url).port), 60)
+    connection.sendall(f"{head}{framing}\r\n\r\n".encode() + start)
+    return connection
+
+
+def answer_to_unfinished(*request, **options):
+    with unfinished(*request, **options) as connection:
         response = HTTPResponse(connection)
         response.begin()
         return response.status, json.loads(response.read())["error"]
@@ -52,6 +59,18 @@ def test_a_body_is_refused_as_soon_as_it_passes_a_limit(api, path, length, start
     status, error = answer_to_unfinished(api, path, length, start)
     assert (status, error["code"]) == (413, "too_large")
     assert f"{limit:,}" in error["message"]
+
+
+def test_a_fifth_upload_must_wait_and_dropped_ones_leave_nothing(api):
+    log = {"params": {"persona": "bodies"}, "content": voices.DRAFT}
+    with ExitStack() as uploads:
+        for _ in range(4):
+            uploads.enter_context(unfinished(api, "/v1/runs", 100, b"Aye"))
+        eventually(lambda: len(list(api.uploads.iterdir())) == 4)
+        assert api.call("POST", "/v1/runs", 429, **log)["error"]["code"] == "overloaded"
+    eventually(lambda: not list(api.uploads.iterdir()))
+    api.call("POST", "/v1/runs", 202, **log)
+    assert "Traceback" not in api.log()
 
 
 def test_metadata_may_be_as_deep_as_the_limit_even_in_a_batch(api):

@@ -109,6 +109,18 @@ def test_nul_and_lone_surrogates_are_replaced_and_other_text_is_kept(api, person
     assert api.get("/v1/personas/no%00body%ED%A0%80", 404)["error"]["code"] == "unknown_persona"
 
 
+@pytest.mark.parametrize("odd", ["a\0b", "a\ud800b"], ids=["nul", "surrogate"])
+def test_no_other_field_chokes_on_them(api, persona, odd):
+    api.score(persona, "Aye.", messages=[{"role": odd, "content": [{"text": odd}], "name": odd}])
+    api.score(persona, "Aye.", metadata={odd: [odd]})
+    api.score(persona, "Aye.", 422, timestamp=odd)
+    api.post("/v1/runs/stored", {"speakers": {odd: odd}}, 404)
+    examples = [{"text": f"{text} {odd}", "group": text + odd} for text in voices.EXAMPLES]
+    build = api.post("/v1/personas", {"name": persona + odd, "examples": examples}, 202)
+    assert api.ended(f"/v1/builds/{build['id']}")["version"] == 1
+    assert api.score(f"{persona}a%00b", "Aye.")["persona"] == f"{persona}a\ufffdb"
+
+
 def test_a_reply_given_up_on_is_listed_and_can_be_retried(api):
     error = api.score("latecomer", voices.DRAFT, 404)["error"]
     reply_id = error["details"]["id"]

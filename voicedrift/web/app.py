@@ -4,7 +4,18 @@ from importlib.metadata import version
 
 from fastapi import FastAPI
 
-from voicedrift.web import api, dashboard
+from voicedrift.web import dashboard
+from voicedrift.web.api import (
+    docs,
+    failures,
+    feeders,
+    monitoring,
+    personas,
+    runs,
+    scoring,
+    traffic,
+    webhooks,
+)
 
 
 def create_app() -> FastAPI:
@@ -15,8 +26,12 @@ def create_app() -> FastAPI:
         # FastAPI's own pages need no key and load from a CDN; `api.docs` replaces them.
         openapi_url=None,
         generate_unique_id_function=lambda route: route.name,
-        lifespan=api.lifespan,
+        lifespan=feeders.draining,
     )
-    api.mount(app)
+    failures.handle_in(app)
+    # Routes are tried in order, so the one that must be quick comes first.
+    for subject in (scoring, traffic, personas, runs, webhooks, monitoring, docs):
+        app.include_router(subject.router)
+    app.include_router(monitoring.open_router)
     dashboard.mount(app)
     return app

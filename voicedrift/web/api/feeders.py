@@ -2,9 +2,9 @@
 
 import asyncio
 import threading
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Iterator
 from concurrent.futures import Future, wait
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, asynccontextmanager, contextmanager
 
 from voicedrift.errors import Overloaded, VoicedriftError, WorkFailed
 from voicedrift.services.rescoring.feeding import feed
@@ -62,8 +62,10 @@ async def start(name: str, source: Source, options: Options, held: ExitStack) ->
     return await asyncio.wrap_future(started)
 
 
-def drain() -> None:
-    """Let short logs finish. A long one fails its run, saying why."""
-    wait(set(_places), _DRAIN_SECONDS)
+@asynccontextmanager
+async def draining(_: object) -> AsyncIterator[None]:
+    """When the server stops, short logs finish. A long one fails its run, saying why."""
+    yield
+    await asyncio.to_thread(wait, set(_places), _DRAIN_SECONDS)
     _stopping.set()
-    wait(set(_places), _DRAIN_SECONDS)
+    await asyncio.to_thread(wait, set(_places), _DRAIN_SECONDS)
