@@ -122,15 +122,12 @@ def test_a_conversation_purged_from_a_run_under_way_is_not_in_its_results(db, ad
 def test_purged_text_is_gone_from_the_database_files(add_persona, tmp_path):
     add_persona()
     pick = random.Random(1)
-    for _ in range(30):
-        names = [pick.choice(["quokka", "wombat", "numbat"]) for _ in range(50)]
-        texts = [
-            f"{pick.choice([GOOD, BAD])} {f'{name}word ' * pick.choice([1, 9, 90, 900])}"
-            for name in names
-        ]
-        asked = [services.request(t, conversation_id=n) for t, n in zip(texts, names, strict=True)]
-        replies.accept([request.reply for request in asked[::2]])
-        scoring.score(asked)
+    names = [pick.choice(["quokka", "wombat", "numbat"]) for _ in range(1500)]
+    texts = [f"{BAD[: pick.randrange(200)]} {name}word {GOOD}" for name in names]
+    asked = [services.request(t, conversation_id=n) for t, n in zip(texts, names, strict=True)]
+    replies.accept([request.reply for request in asked])
+    # Rows that change size move between pages, and that leaves copies behind.
+    scoring.score(asked)
     rescore(StoredTraffic(None))
 
     def is_on_disk(word):

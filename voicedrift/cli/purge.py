@@ -27,6 +27,11 @@ def _name(_: click.Context, option: click.Parameter, value: str | None) -> str |
 @click.option("--persona", metavar="NAME", callback=_name, help="This persona's replies.")
 @click.option("--conversation", metavar="ID", callback=_name, help="This conversation's replies.")
 @click.option("--dry-run", is_flag=True, help="Count, and delete nothing.")
+@click.option(
+    "--quick",
+    is_flag=True,
+    help="On SQLite, skip rewriting the file. Traces of the text may stay in it.",
+)
 @click.option("--yes", is_flag=True, help="Do not ask first.")
 @json_option
 def purge(
@@ -34,6 +39,7 @@ def purge(
     persona: str | None,
     conversation: str | None,
     dry_run: bool,
+    quick: bool,
     yes: bool,
     as_json: bool,
 ) -> None:
@@ -53,11 +59,11 @@ def purge(
     if not yes and sys.stdin.isatty():
         remark(_describe("This deletes", purging.count(selection)))
         click.confirm("It cannot be undone. Go on?", abort=True, err=True)
-    done = purging.purge(selection)
+    done = purging.purge(selection, rewrite=not quick)
     print_json(done) if as_json else say(_describe("Deleted", done))
     if not database().is_sqlite:
         remark("PostgreSQL keeps deleted bytes until it reuses their space or you run VACUUM FULL.")
-    elif not done.overwritten:
+    elif not (quick or done.overwritten):
         raise click.ClickException(
             "Another program is reading the database, so its journal still holds the deleted "
             "text; give the same command again when that has ended."

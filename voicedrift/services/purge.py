@@ -88,8 +88,8 @@ def count(selection: Selection) -> Purged:
     )
 
 
-def purge(selection: Selection) -> Purged:
-    """Safe to interrupt and repeat."""
+def purge(selection: Selection, *, rewrite: bool = True) -> Purged:
+    """Safe to interrupt and repeat. Writers wait for the `rewrite` of a SQLite file."""
     deleted: Counter[str] = Counter()
     for ids in _batches(_reply.c.id, selection.replies()):
         with _in_turn() as db:
@@ -109,7 +109,8 @@ def purge(selection: Selection) -> Purged:
     for chunk_id in in_runs.chunks():
         with _in_turn() as db:
             deleted["run_replies"] += in_runs.remove(db, chunk_id)
-    totals = {**deleted, "awaiting": _awaiting(selection), "overwritten": _empty_the_journal()}
+    overwritten = rewrite and database().is_sqlite and _rewrite_files()
+    totals = {**deleted, "awaiting": _awaiting(selection), "overwritten": overwritten}
     return Purged.model_validate(totals)
 
 
@@ -159,9 +160,9 @@ def _size(query: Any) -> int:
         return int(db.scalar(select(func.count()).select_from(query.subquery())) or 0)
 
 
-def _empty_the_journal() -> bool:
-    """SQLite zeroes what it deletes, but its journal still holds the pages as they were."""
-    if not database().is_sqlite:
-        return False
+def _rewrite_files() -> bool:
+    """SQLite zeroes a deleted row, but not the copies left when it moved that row between pages,
+    nor those in its journal. Only a rewrite removes them."""
     with reading() as db:
+        db.connection().exec_driver_sql("VACUUM")
         return not db.connection().exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar()

@@ -13,7 +13,7 @@ from voicedrift.models import Chunk
 from voicedrift.services.measuring import Measure
 
 CHUNK_REPLIES = 1000
-_CHUNK_CHARS = 1_000_000
+_CHUNK_CHARS = 500_000
 _PROMPT_CHARS = 300
 
 #: A reply's measure, or why the embedder refused it.
@@ -23,7 +23,7 @@ Result = Measure | str
 def chunked(replies: Iterable[LoggedReply]) -> Iterator[list[LoggedReply]]:
     batch, size = [], 0
     for reply in replies:
-        batch.append(reply)
+        batch.append(_with_short_prompt(reply))
         size += len(reply.text)
         if len(batch) == CHUNK_REPLIES or size >= _CHUNK_CHARS:
             yield batch
@@ -34,7 +34,7 @@ def chunked(replies: Iterable[LoggedReply]) -> Iterator[list[LoggedReply]]:
 
 def reply_columns(replies: Sequence[LoggedReply], terms: Mapping[str, Any]) -> dict[str, Any]:
     """`terms` holds each persona's terms as a dict; only those in use are kept."""
-    records = orjson.dumps([tuple(_with_short_prompt(reply)) for reply in replies])
+    records = orjson.dumps(list(map(tuple, replies)))
     used = {name: terms[name] for name in sorted({str(reply.persona) for reply in replies})}
     conversations = filter(None, {reply.conversation_id for reply in replies})
     return {
