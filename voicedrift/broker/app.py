@@ -38,7 +38,7 @@ def create_app(broker_url: str | None) -> Celery:
     # Straight to `conf`, so that the host's CELERY_CONFIG_MODULE is not loaded either.
     app.loader._conf = {}
     app.conf.update(
-        broker_url=broker_url or "memory://",
+        broker_url=broker_url or "memory://localhost/",  # With no host, kombu warns on each send.
         result_backend=_backend_url(broker_url),
         task_queues=[Queue(name, Exchange(name), name) for name in queues.THREADS],
         task_default_queue=queues.LIVE,
