@@ -1,6 +1,7 @@
 """Settings: `VOICEDRIFT_*` variables, and workspace defaults from `voicedrift.toml`."""
 
 import os
+import re
 import tomllib
 from functools import cache
 from pathlib import Path
@@ -15,6 +16,11 @@ Action = Literal["warn", "auto_recover", "block"]
 Threshold = Annotated[float, Field(ge=0, le=1, allow_inf_nan=False)]
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Rate = Annotated[int, Field(gt=0)]
+
+# What redis-py and kombu read alike: a login, a host, a database's number, and options for TLS.
+_REDIS_URL = re.compile(
+    r"redis(?P<tls>s)?://([^/?#;]*@)?[^@/?#;]*(/\d*)?(?(tls)([?&]ssl_\w+=[^&#;]*)*)"
+)
 
 
 class Settings(BaseModel):
@@ -78,6 +84,11 @@ class Settings(BaseModel):
             parse_url(url)
         except ValueError:
             raise ValueError("it must look like redis://host:6379/0") from None
+        if not _REDIS_URL.fullmatch(url):
+            raise ValueError(
+                "it must look like redis://:password@host:6379/0, with the password "
+                "percent-encoded and no options but ssl_* after rediss://"
+            )
         return url
 
     @field_validator("database_url")
