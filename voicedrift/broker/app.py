@@ -32,6 +32,9 @@ class _OwnSettings(Settings):
 
 def create_app(broker_url: str | None) -> Celery:
     """On Redis, or with no URL on the memory transport."""
+    # Without this, kombu would accept any certificate.
+    if broker_url and broker_url.startswith("rediss://") and "ssl_cert_reqs" not in broker_url:
+        broker_url += f"{'&' if '?' in broker_url else '?'}ssl_cert_reqs=required"
     app = Celery(
         "voicedrift", set_as_current=False, fixups=[], loader="celery.loaders.app:AppLoader"
     )
@@ -87,8 +90,6 @@ def create_app(broker_url: str | None) -> Celery:
 def _backend_url(broker_url: str | None) -> str:
     if not broker_url:
         return "cache+memory://"
-    if broker_url.startswith("rediss://") and "ssl_cert_reqs" not in broker_url:
-        broker_url += f"{'&' if '?' in broker_url else '?'}ssl_cert_reqs=required"
     return f"voicedrift.broker.chords:ChordBackend+{broker_url}"
 
 
