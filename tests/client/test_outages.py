@@ -2,11 +2,13 @@
 
 import asyncio
 import signal
+import ssl
 
 import pytest
 
 from tests.support.servers import eventually, free_port
 from voicedrift import Client
+from voicedrift.broker.app import create_app
 from voicedrift.errors import (
     BadSetting,
     BrokerUnavailable,
@@ -15,6 +17,7 @@ from voicedrift.errors import (
     VerdictTimeout,
     VoicedriftError,
 )
+from voicedrift.settings import Settings
 
 
 def test_with_the_broker_down_every_call_says_so_without_its_password():
@@ -100,3 +103,30 @@ def test_a_bad_broker_url_is_refused_at_once(configure):
     configure(VOICEDRIFT_BROKER_URL="localhost:6379")
     with pytest.raises(BadSetting, match="VOICEDRIFT_BROKER_URL"):
         Client()
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "redis://127.0.0.1/0?password=hunter2",
+        "redis://:hunter2@127.0.0.1/main",
+        "redis://:hunter2@127.0.0.1?db=1",
+        "redis://:hunter2;x@127.0.0.1/0",
+        "redis://:1/hunter2@127.0.0.1/0",
+        "redis://:hunter2@127.0.0.1/0?ssl_cert_reqs=none",
+    ],
+)
+def test_a_url_that_celery_would_misread_is_refused_without_its_password(url):
+    with pytest.raises(VoicedriftError, match="percent-encoded") as raised:
+        Client(url)
+    assert "hunter2" not in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("options", "required"),
+    [("", True), ("?ssl_ca_certs=/ca.pem", True), ("?ssl_cert_reqs=none", False)],
+)
+def test_over_tls_the_certificate_is_verified_unless_the_url_says_otherwise(options, required):
+    url = Settings(broker_url=f"rediss://user:p%2Fw@127.0.0.1:6380/1{options}").broker_url
+    tls = create_app(url).connection_for_write().ssl
+    assert (tls["ssl_cert_reqs"] == ssl.CERT_REQUIRED) == required
