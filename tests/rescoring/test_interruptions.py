@@ -71,4 +71,4 @@ def test_a_run_outlasts_ctrl_c_kill_9_and_a_restart_of_its_servers(
     assert f"Resumed run {run.id}, which had scored 3,000" in command.log.read_text()
     assert written(system) == log
     bought = {text for request in vendors.requests for text in request.texts}
-    assert bought <= {reply["text"] for reply in log[3000:]}
+    assert bought and bought.isdisjoint(reply["text"] for reply in log[:3000])
