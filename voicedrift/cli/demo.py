@@ -86,7 +86,9 @@ def _serve(port: int) -> None:
     with ScriptedLlm(scripts[PERSONA].rewrites):
         say(f"Fingerprinting {', '.join(scripts)}, and scoring a week of their traffic…")
         for name, script in scripts.items():
-            _build(name, script.examples or _examples(), script.contract)
+            _build(
+                name, [*(_examples() if name == PERSONA else []), *script.examples], script.contract
+            )
         say(f"Scored {demo_traffic.play(scripts):,} replies. {_STAGED}")
         say("Sign in with the key below. Ctrl-C stops the demo and deletes its data.\n")
         show_banner(f"Demo. {_STAGED}")

@@ -19,15 +19,15 @@ _HOURS = 7 * 24
 _CONVERSATIONS_AN_HOUR = 2
 _TURN_SECONDS = 40
 # How often a conversation is one that slips, before and after the persona's model is swapped.
-_SLIPS, _SLIPS_AFTER_SWAP = 0.08, 0.65
+_SLIPS, _SLIPS_AFTER_SWAP = 0.08, 0.95
 
 
 class Script(BaseModel):
     """All that one persona says."""
 
     contract: ContractChange
-    #: Empty for the persona of the plain demo, whose examples are in `replies.txt`.
-    examples: list[str] = []
+    #: For the persona of the plain demo, these are added to those in `replies.txt`.
+    examples: list[str]
     steady: list[list[str]]
     slipping: list[list[str]]
     #: What the stand-in for the LLM answers when asked to recover each draft.
@@ -65,9 +65,10 @@ def play(personas: dict[str, Script]) -> int:
 def _week(name: str, script: Script) -> Iterator[Submission]:
     pick, now = random.Random(name), time.time()
     count = _HOURS * _CONVERSATIONS_AN_HOUR
+    lead = 0.6 if script.rewrites else 0.3  # So that the newest alert shows a recovery.
     for number in range(count):
         left = count - number
-        hours_ago = (left - pick.random() / 2) / _CONVERSATIONS_AN_HOUR
+        hours_ago = (left - lead) / _CONVERSATIONS_AN_HOUR
         slips = _SLIPS_AFTER_SWAP if hours_ago < script.model_swapped_hours_ago else _SLIPS
         texts = pick.choice(script.slipping if pick.random() < slips else script.steady)
         # Late in the week, each slipping conversation once, so that the feed opens on all of them.
