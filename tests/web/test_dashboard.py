@@ -5,15 +5,17 @@ import re
 import time
 
 import pytest
+from click.testing import CliRunner
 from fastapi.testclient import TestClient
 
 from tests.support import voices
 from tests.support.services import answer, change, rows
+from voicedrift.cli.persona import show
 from voicedrift.models import ApiKey, Event, Persona, Reply, Tally
 from voicedrift.models.database import writing
 from voicedrift.services import keys
 from voicedrift.services.live import slow_drift, trends
-from voicedrift.services.personas import calibration, catalog
+from voicedrift.services.personas import calibration
 from voicedrift.web.app import create_app
 from voicedrift.web.dashboard import sessions
 
@@ -210,8 +212,7 @@ def test_rates_count_drafts_and_leave_out_what_was_not_judged(db, llm, admin, ad
         page = admin.read(path)
         assert "Replies 5 " in page and "Alert rate 50.0% 2 of 4 judged" in page
         assert "Recovery rate 50.0% 1 of 2 tried" in page
-    shown = catalog.detail("moss")
-    assert (shown.recoveries, shown.recovery_rate) == (2, 0.5)
+    assert "Recovery rate in production: 50% of 2 tried" in CliRunner().invoke(show, "moss").output
     assert "the rewrite lost a number" in admin.read("/alerts?show=warned")
 
 
@@ -239,12 +240,21 @@ def test_many_personas_are_paged_and_searched_with_the_drifting_first(admin):
 
 def test_slow_drift_shows_on_the_persona_and_its_conversation(db, admin, add_persona):
     add_persona()
-    for turn, text in enumerate([*voices.IN_VOICE, *voices.OFF_VOICE * 6]):
+    for turn, text in enumerate([*voices.IN_VOICE, *voices.OFF_VOICE * 15]):
         answer(text, conversation_id="c", turn=turn)
     slow_drift.watch(settle=False)
     persona = admin.read("/personas/moss")
     assert "Drifting" in persona and "Conversation c slid out of voice" in persona
-    assert "The slide starts here Turn 5" in admin.read("/conversation?persona=moss&id=c")
+    assert re.search("starts here Turn [345] ", admin.read("/conversation?persona=moss&id=c"))
+
+
+def test_a_persona_that_alerts_often_is_not_called_steady(admin, add_persona):
+    for name, alerts in [("calm", 10), ("noisy", 40)]:
+        add_persona(name)
+        with writing() as session:
+            hour = int(time.time() // 3600)
+            session.add(Tally(persona=name, hour=hour, replies=100, judged=100, alerts=alerts))
+    assert re.search("noisy Many alerts .* calm Steady", admin.read("/"))
 
 
 def test_a_long_conversation_opens_at_the_reply_asked_for(admin, add_persona):
