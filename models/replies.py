@@ -28,6 +28,9 @@ class Reply(Work, table=True):
             "alerted_at",
             where="alerted_at IS NOT NULL",
         ),
+        partial_index(
+            "voicedrift_reply_outcome", "outcome", "alerted_at", where="alerted_at IS NOT NULL"
+        ),
         partial_index("voicedrift_reply_due", "due_at", where="due_at IS NOT NULL"),
         partial_index("voicedrift_reply_watch", "watch_at", where="watch_at IS NOT NULL"),
         partial_index("voicedrift_reply_error", "created_at", where="error IS NOT NULL"),

@@ -283,6 +283,13 @@ def upgrade() -> None:
         sqlite_where=sa.text("label IS NOT NULL"),
         postgresql_where=sa.text("label IS NOT NULL"),
     )
+    op.create_index(
+        "voicedrift_reply_outcome",
+        "voicedrift_reply",
+        ["outcome", "alerted_at"],
+        sqlite_where=sa.text("alerted_at IS NOT NULL"),
+        postgresql_where=sa.text("alerted_at IS NOT NULL"),
+    )
     op.create_index("voicedrift_reply_persona", "voicedrift_reply", ["persona", "created_at"])
     op.create_index(
         "voicedrift_reply_persona_alert",
