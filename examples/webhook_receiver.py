@@ -1,7 +1,7 @@
 """A webhook receiver that verifies signatures and acts on each event once.
 
-    voicedrift webhook add http://127.0.0.1:9000/hook --allow-private    # prints the secret
-    WEBHOOK_SECRET=whsec_... uvicorn --app-dir examples webhook_receiver:app --port 9000
+voicedrift webhook add http://127.0.0.1:9000/hook --allow-private    # prints the secret
+WEBHOOK_SECRET=whsec_... uvicorn --app-dir examples webhook_receiver:app --port 9000
 """
 
 import json
