@@ -61,7 +61,7 @@ def progress_bar(title: str) -> Iterator[Any]:
 
         def update(done: int, total: int | None) -> None:
             bar.total = total
-            if not bar.update(done - bar.n):
+            if done == bar.n or not bar.update(done - bar.n):
                 bar.refresh()
 
         yield update
