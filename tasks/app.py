@@ -14,7 +14,7 @@ from voicedrift.settings import settings
 Arguments = ParamSpec("Arguments")
 
 app = create_app(settings().broker_url)
-log = get_task_logger("voicedrift")
+log = get_task_logger("voicedrift.tasks")
 
 
 def task(queue: str, **options: Any) -> Callable[[Callable[Arguments, str | None]], Task]:
@@ -37,8 +37,3 @@ def task(queue: str, **options: Any) -> Callable[[Callable[Arguments, str | None
         return app.task(name=name, queue=queue, shared=False, lazy=False, **options)(run)
 
     return declare
-
-
-def about(persona: str, key: str) -> str:
-    """What Flower shows as a task's arguments."""
-    return f"persona={persona!r}, id={key!r}"

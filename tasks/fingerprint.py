@@ -3,9 +3,10 @@
 from celery import chord
 
 from voicedrift.broker.queues import BULK
+from voicedrift.broker.sending import about
 from voicedrift.services.personas import builds, members, reducing
 from voicedrift.tasks import webhooks
-from voicedrift.tasks.app import about, app, task
+from voicedrift.tasks.app import app, task
 
 
 @task(BULK)

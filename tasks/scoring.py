@@ -7,13 +7,14 @@ import time
 
 from voicedrift.broker.inbox import Answer, Ticket, inbox_at
 from voicedrift.broker.queues import LIVE, LLM
+from voicedrift.broker.sending import about
 from voicedrift.errors import DatabaseUnavailable, IdConflict, VoicedriftError
 from voicedrift.schemas import Submission
 from voicedrift.services.coalescing import Coalescer
 from voicedrift.services.live import recovery, replies, scoring
 from voicedrift.settings import settings
 from voicedrift.tasks import webhooks
-from voicedrift.tasks.app import about, log, task
+from voicedrift.tasks.app import log, task
 
 inbox = inbox_at(settings().broker_url)
 
@@ -89,4 +90,4 @@ def _in_brief(answer: Answer) -> str:
     if isinstance(answer, VoicedriftError):
         log.warning("%s", answer)
         return f"no verdict: {answer.code}"
-    return f"{answer.outcome}, score {answer.score:.2f}" if answer else "in other hands"
+    return f"{answer.outcome}, score {answer.score:.2f}" if answer else "waiting for its recovery"

@@ -35,7 +35,7 @@ def test_a_leased_row_is_left_alone_until_its_lease_runs_out(pending):
 
 
 def test_work_that_keeps_crashing_fails_visibly(pending):
-    for _ in range(3):
+    for _ in range(4):
         with pytest.raises(ZeroDivisionError), leases.lease(Reply, "r"):
             raise ZeroDivisionError
     replies.retry("r")

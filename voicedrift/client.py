@@ -13,9 +13,9 @@ from typing import Any, TypedDict, Unpack
 
 from celery import Celery
 
-from voicedrift.broker import queues
-from voicedrift.broker.app import create_app, reaching
+from voicedrift.broker.app import create_app
 from voicedrift.broker.inbox import Ticket, inbox_at
+from voicedrift.broker.sending import send
 from voicedrift.errors import (
     BrokerUnavailable,
     DatabaseUnavailable,
@@ -197,17 +197,7 @@ class Client:
                 return answer
 
     def _send(self, reply: Submission, ticket: str) -> None:
-        app = _app(self._url) if self._url else _embedded().start()
-        inbox_at(self._url).put(ticket, reply.model_dump_json(exclude_defaults=True))
-        with reaching(self._url):
-            app.send_task(
-                queues.SCORE_TASK,
-                (ticket,),
-                queue=queues.LIVE,
-                argsrepr=f"persona={reply.persona!r}, id={reply.id!r}",
-                ignore_result=True,
-                add_to_parent=False,
-            )
+        send(_app(self._url) if self._url else _embedded().start(), self._url, reply, ticket)
 
 
 def _checked(timeout: float) -> float:

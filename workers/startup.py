@@ -18,7 +18,7 @@ class WarmUp(bootsteps.Step):
             return  # An embedded worker often lives for one command, and loads what that needs.
         served = set(worker.app.amqp.queues.consume_from)
         if served == {BULK} and hasattr(os, "nice"):
-            os.nice(19)  # On a shared machine, a backfill takes only the CPU that is left.
+            os.nice(10)  # On a shared machine, a backfill gives way to live scoring.
         if served & {LIVE, LLM, BULK}:
             providers.warm_up()
             voice.embed_locally(["warm"])

@@ -89,7 +89,7 @@ def create_app(broker_url: str | None) -> Celery:
 
 def _backend_url(broker_url: str | None) -> str:
     if not broker_url:
-        return "cache+memory://"
+        return "voicedrift.broker.memory:Backend"
     return f"voicedrift.broker.chords:ChordBackend+{broker_url}"
 
 

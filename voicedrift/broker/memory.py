@@ -1,7 +1,7 @@
-"""The embedded broker: kombu's memory transport, and a pool with threads for each queue."""
+"""The embedded broker: kombu's memory transport, a chord counter, and threads for each queue."""
 
 import threading
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -9,6 +9,7 @@ from queue import Empty
 from typing import Any
 
 from celery import _state
+from celery.backends.base import BaseBackend
 from celery.concurrency.base import BasePool, apply_target
 from kombu.transport import memory
 
@@ -45,6 +46,33 @@ class Transport(memory.Transport):
                     raise TimeoutError from None
             else:
                 return
+
+
+class Backend(BaseBackend):
+    """Counts a chord's members. Celery's memory backend rereads the whole group for each one."""
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        self._returned: dict[str, set[str]] = defaultdict(set)
+        self._sizes: dict[str, int] = {}
+        self._counting = threading.Lock()
+
+    def apply_chord(self, header_result_args: Any, body: Any, **_: Any) -> None:
+        group_id, members = header_result_args
+        self._sizes[group_id] = len(members)
+
+    def on_chord_part_return(self, request: Any, *_: Any, **__: Any) -> None:
+        with self._counting:
+            if request.group not in self._sizes:
+                return
+            self._returned[request.group].add(request.id)
+            if len(self._returned[request.group]) < self._sizes[request.group]:
+                return
+            del self._returned[request.group], self._sizes[request.group]
+        self.app.signature(request.chord).delay()
+
+    def store_result(self, *_: Any, **__: Any) -> None:
+        """Members keep their results in the database."""
 
 
 class Pool(BasePool):

@@ -82,11 +82,11 @@ def run_build(build_id: str) -> "BuildStatus":
     """Publish a stored build and wait for it."""
     from voicedrift.broker.app import reaching
     from voicedrift.broker.queues import BULK
+    from voicedrift.broker.sending import about
     from voicedrift.cli.waiting import Patience
     from voicedrift.errors import WorkFailed
     from voicedrift.services.personas import builds
     from voicedrift.settings import settings
-    from voicedrift.tasks.app import about
     from voicedrift.tasks.fingerprint import build_fingerprint
 
     build = builds.status(build_id)

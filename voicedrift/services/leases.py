@@ -26,7 +26,7 @@ RESEND_SECONDS = 20
 # A crash takes every task in the process with it. Rows that were there twice run one at a time,
 # so that only the guilty one reaches the limit.
 _RUN_ALONE_AT = 2
-_GIVE_UP_AT = 3
+_GIVE_UP_AT = 4
 CRASHED = "It crashed its worker again and again, so it was given up on; see the worker's log."
 
 #: Columns that mark a row's work as over, for the update that stores its result.

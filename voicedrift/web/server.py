@@ -38,7 +38,7 @@ def url_of(listener: socket.socket) -> str:
 
 
 def run(app: FastAPI, listener: socket.socket) -> None:
-    # Celery gives our loggers a handler that drops everything, and only a worker adds another.
+    # Celery's task loggers drop everything unless the root logger has a handler.
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     config = uvicorn.Config(
         app,

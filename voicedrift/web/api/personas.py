@@ -5,13 +5,13 @@ from typing import Annotated
 from fastapi import Query, Response
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
+from voicedrift.broker.sending import about
 from voicedrift.schemas import Contract, ContractChange, Example, Id, Sources
 from voicedrift.services.paging import Page
 from voicedrift.services.personas import builds, calibration, catalog, fingerprints
 from voicedrift.services.personas.builds import BuildStatus
 from voicedrift.services.personas.calibration import Calibration
 from voicedrift.services.personas.catalog import Likeness, PersonaDetail, PersonaSummary
-from voicedrift.tasks.app import about
 from voicedrift.tasks.fingerprint import build_fingerprint
 from voicedrift.web.api import access, waking
 from voicedrift.web.api.paths import PathId

@@ -12,12 +12,16 @@ from pydantic import BaseModel, ConfigDict, Field
 from starlette.background import BackgroundTask
 
 from voicedrift import limits
+from voicedrift.broker.inbox import Ticket
+from voicedrift.broker.sending import send
 from voicedrift.client import Client
 from voicedrift.errors import VoicedriftError, WorkFailed
 from voicedrift.schemas import ReplyBody, Submission, Verdict
 from voicedrift.services.live import replies
 from voicedrift.services.live.replies import Undecided
 from voicedrift.services.personas import catalog
+from voicedrift.settings import settings
+from voicedrift.tasks.app import app
 from voicedrift.text import without_quotes
 from voicedrift.web.api import access, waking
 from voicedrift.web.api.failures import Failure, Problem, answer, refusal
@@ -150,7 +154,7 @@ async def _accept(batch: list[Submission], receipt: BaseModel) -> Response:
     return response
 
 
-async def _wake_workers(batch: list[Submission]) -> None:
+def _wake_workers(batch: list[Submission]) -> None:
     with waking.or_leave_to_sweep():
         for reply in batch:
-            await _client().asubmit(**vars(reply))
+            send(app, settings().broker_url, reply, Ticket.issue(0))
