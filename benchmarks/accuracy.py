@@ -2,6 +2,7 @@
 
 import argparse
 import random
+from importlib import import_module
 
 import numpy as np
 
@@ -162,20 +163,13 @@ def report_safeguards(sets):
     table("Safeguards", headers, rows)
 
 
-def minilm():
-    from benchmarks.scorer import minilm_embedder
-
-    embed = minilm_embedder()
-    return lambda replies: np.array([embed(reply) for reply in replies])
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", metavar="DIR")
     parser.add_argument("--minilm", action="store_true", help="add the centroid on MiniLM (slow)")
     arguments = parser.parse_args()
     sets = read_sets(arguments.folder)
-    report_sets(sets, minilm() if arguments.minilm else None)
+    report_sets(sets, import_module("benchmarks.minilm").embed if arguments.minilm else None)
     if NEW_TOPIC in sets:
         report_new_topics(sets[NEW_TOPIC])
     report_safeguards(sets)

@@ -68,7 +68,7 @@ def test_near_copies_do_not_make_new_replies_look_odd():
 def test_groups_keep_a_conversations_own_words_out_of_the_calibration():
     pick = random.Random(0)
     subjects = ["".join(pick.choices("aeioubdklmnrst  ", k=90)) for _ in range(20)]
-    groups = [row % 10 for row in range(40)]
+    groups = [row // 4 for row in range(40)]
     replies = [f"{voices.EXAMPLES[row]} {subjects[group]}" for row, group in enumerate(groups)]
     new = [f"{voices.EXAMPLES[40 + row]} {subjects[10 + row]}" for row in range(10)]
     alone, grouped = (
@@ -163,6 +163,13 @@ def test_a_small_fingerprint_says_that_it_is_noisy():
 def test_a_plain_assistant_says_that_it_cannot_be_told_from_one():
     [warning] = Fingerprint.from_replies(PLAIN[::9]).health().warnings
     assert "plain assistant" in warning
+
+
+def test_one_kind_of_plain_assistant_still_says_that_it_writes_like_one():
+    replies = [r.text for r in bank() if r.voice in ("assistant-markdown", "assistant-steps")]
+    health = Fingerprint.from_replies(replies).health()
+    assert health.distinctiveness > 0.5
+    assert "writes like one" in health.warnings[0]
 
 
 def test_a_voice_that_its_contrast_shares_says_so():

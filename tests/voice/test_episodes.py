@@ -36,7 +36,7 @@ def test_a_return_to_voice_ends_the_episode_and_allows_another():
 
 
 def test_steady_conversations_seldom_alarm():
-    assert np.mean([bool(conversation_episodes(traffic(seed, 30))) for seed in range(2000)]) < 0.025
+    assert np.mean([bool(conversation_episodes(traffic(seed, 30))) for seed in range(2000)]) < 0.015
 
 
 def test_steady_traffic_does_not_alarm_even_at_twice_the_false_alarms():

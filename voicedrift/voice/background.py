@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from voicedrift.voice.features import Features, extract
 from voicedrift.voice.kernel import SLOT_WEIGHTS
+from voicedrift.voice.prose import voice_text
 from voicedrift.voice.terms import SLOTS, Floats, sums
 from voicedrift.voice.units import Indexes
 
@@ -36,7 +37,7 @@ class Background(NamedTuple):
     def of(cls, replies: Sequence[BankReply]) -> Self:
         voices, languages, texts = zip(*replies, strict=True)
         return cls(
-            extract(texts),
+            extract([voice_text(text) for text in texts]),
             np.unique(voices, return_inverse=True)[1],
             np.unique(languages, return_inverse=True)[1],
             np.strings.startswith(voices, "assistant-"),

@@ -50,7 +50,8 @@ def build_voice(
     features = extract([texts[row] for row in firsts.values()])
     names = [row if groups is None or groups[row] is None else groups[row] for row in own]
     trained = train(features, names, background())
-    traits = describe(trained.model, [texts[row] for row in own], features.habits[: len(own)])
-    health = assess(trained, [replies[row] for row in own], traits, background())
+    own_features = features.pick(np.arange(len(own)))
+    traits = describe(trained.model, [texts[row] for row in own], own_features.habits)
+    health = assess(trained, [replies[row] for row in own], own_features, traits, background())
     held_out = dict(zip(firsts, trained.held_out, strict=True))
     return Voice(trained.model, health, np.array([held_out.get(key, np.nan) for key in keys]))

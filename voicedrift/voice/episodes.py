@@ -6,7 +6,7 @@ from typing import NamedTuple
 from voicedrift.voice.calibration import to_deviation
 
 #: A reply that scores this or less never raises an alarm.
-SUSPECT = 0.20
+SUSPECT = 0.25
 #: How many of a persona's latest scores `persona_episodes` should be given.
 PERSONA_WINDOW = 2_000
 
@@ -20,20 +20,22 @@ class Episode(NamedTuple):
 
 
 class _Test(NamedTuple):
-    """Each reply's evidence is its deviation, held between two bounds, less an allowance."""
+    """Each reply's deviation is held between two bounds, so that no one reply decides."""
 
     floor: float
     ceiling: float
-    allowance: float
-    #: The total evidence that starts an episode, and the total against that ends one.
+    #: An episode starts when the deviations' excess over `high` adds up to `to_start`,
+    high: float
     to_start: float
+    #: and ends when their shortfall under `low` adds up to `to_end`.
+    low: float
     to_end: float
 
 
-# The ceiling makes it take three odd replies: one, however odd, is an alert and not a drift.
-_CONVERSATION = _Test(floor=0.0, ceiling=1.7, allowance=1.2, to_start=1.1, to_end=5.0)
+# It takes three odd replies: one, however odd, is an alert and not a drift.
+_CONVERSATION = _Test(floor=0.0, ceiling=1.7, high=1.5, to_start=0.48, low=0.9, to_end=3.0)
 # It takes over thirty, so that one conversation gone wrong is not blamed on the persona.
-_PERSONA = _Test(floor=-1.0, ceiling=2.0, allowance=0.7, to_start=40.0, to_end=40.0)
+_PERSONA = _Test(floor=-1.0, ceiling=2.0, high=0.7, to_start=40.0, low=0.6, to_end=40.0)
 
 
 def conversation_episodes(scores: Sequence[float]) -> list[Episode]:
@@ -48,11 +50,11 @@ def persona_episodes(scores: Sequence[float]) -> list[Episode]:
 
 def _episodes(scores: Sequence[float], test: _Test) -> list[Episode]:
     """Sum the evidence for a change of state, and change state when there is enough."""
-    evidence = to_deviation(scores).clip(test.floor, test.ceiling) - test.allowance
+    deviations = to_deviation(scores).clip(test.floor, test.ceiling)
     episodes: list[Episode] = []
     drifting, total, since = False, 0.0, 0
-    for index, step in enumerate(evidence.tolist()):
-        total += -step if drifting else step
+    for index, deviation in enumerate(deviations.tolist()):
+        total += test.low - deviation if drifting else deviation - test.high
         if total <= 0:
             total, since = 0.0, index + 1
         elif drifting and total > test.to_end:

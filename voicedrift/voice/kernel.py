@@ -1,13 +1,20 @@
 """The ridge kernel: how alike each two replies are."""
 
 import numpy as np
+from numpy.typing import NDArray
 
-from voicedrift.voice.terms import SLOTS, VIEW_OF_SLOT, VIEWS, Floats, Terms
+from voicedrift.voice.terms import SLOTS, VIEW_OF_SLOT, VIEWS, Floats, Terms, sums
 
 SLOT_WEIGHTS = np.array([view.ridge for view in VIEWS])[VIEW_OF_SLOT]
 
 #: A term in more replies than this goes through a dense product; rarer ones are paired off.
 _COMMON = 24
+
+
+def centroid(terms: Terms, members: NDArray[np.bool_]) -> Floats:
+    """The mean of some replies, scaled so that a plain dot product is the kernel."""
+    totals = sums(terms.slots, terms.values * members[terms.rows], SLOTS)
+    return np.asarray(totals * np.sqrt(SLOT_WEIGHTS) / members.sum())
 
 
 def gram(terms: Terms, count: int) -> Floats:
