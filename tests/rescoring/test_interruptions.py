@@ -45,6 +45,8 @@ def test_a_run_outlasts_ctrl_c_kill_9_and_a_restart_of_its_servers(
         worker = system.start("worker", "--queue", "bulk", "--loglevel", "info")
         eventually(lambda: "ready" in worker.log.read_text(), 300)
     system.write("log.jsonl", log)
+    # Commands would inherit the ignored Ctrl-C of a test run started in the background.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
     # The embedder hangs on one chunk, so the run is sure to be under way when it is stopped.
     for done, hangs_on, stop in [(2200, 1500, signal.SIGINT), (3000, 3100, signal.SIGKILL)]:
@@ -53,7 +55,7 @@ def test_a_run_outlasts_ctrl_c_kill_9_and_a_restart_of_its_servers(
         run = latest(lambda run, done=done: (run.state, run.done) == ("scoring", done))
         eventually(lambda text=text: any(text in request.texts for request in vendors.requests))
         command.send_signal(stop)
-        assert command.wait() != 0 and not (system.folder / "out.jsonl").exists()
+        assert command.wait(120) != 0 and not (system.folder / "out.jsonl").exists()
         assert ("same command again" in command.log.read_text()) == (stop == signal.SIGINT)
         vendors.clear_faults()
         log[3100]["text"] += " Changed."
