@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint docs bench chaos local-llm
+.PHONY: demo test lint docs bench accuracy chaos local-llm
 
 demo: .venv/.installed
 	@$(BIN)/voicedrift demo
@@ -21,6 +21,10 @@ docs: .venv/.installed
 bench: .venv/.installed-dev
 	$(BIN)/python -m pip install --quiet --editable '.[bench]'
 	$(BIN)/python -m benchmarks $(ARGS)
+
+accuracy: .venv/.installed
+	$(BIN)/python -m benchmarks.accuracy $(SETS)
+	$(BIN)/python -m benchmarks.slow_drift $(SETS)
 
 chaos: .venv/.installed-dev
 	$(BIN)/python -m tests.chaos.storm

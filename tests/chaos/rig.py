@@ -17,11 +17,13 @@ from tests.support.vendors import VendorServer
 
 HERE = Path(__file__).parent
 KEY = "chaos-admin-key-0123456789abcdef"
-PREFORK = "-q -A voicedrift.workers worker -Q voicedrift.live -P prefork -c 2 -n prefork"
+# `processes` is prefork's other name; Celery lets an app's own choice of pool beat "prefork".
+PREFORK = "-q -A voicedrift.workers worker -Q voicedrift.live -P processes -c 2 -n prefork"
 
 
 class Rig(ExitStack):
-    def __init__(self, folder, *, embedded, lease_seconds=None, disk_megabytes=256):
+    def __init__(self, folder, *, embedded, quick, disk_megabytes=256):
+        """`quick` shortens leases and the backlog, so that a run need not wait them out."""
         super().__init__()
         self.disk = Path(folder) / "disk"
         self.disk.mkdir()
@@ -33,10 +35,9 @@ class Rig(ExitStack):
             "VOICEDRIFT_HOME": str(self.disk / "home"),
             "VOICEDRIFT_LLM_MODEL": "loopback",
             "VOICEDRIFT_API_KEY": KEY,
-            # Callers then slow down before a backlog hides how soon work resumes.
-            "VOICEDRIFT_MAX_BACKLOG": "300",
+            "VOICEDRIFT_MAX_BACKLOG": "600" * quick,
             "PYTHONPATH": f"{HERE / 'sabotage'}{os.pathsep}{HERE.parents[1]}",
-            "CHAOS_LEASE_SECONDS": str(lease_seconds or ""),
+            "CHAOS_LEASE_SECONDS": "5" * quick,
         }
         port = free_port()
         self.commands = {"server": ("voicedrift", f"serve --port {port}")}

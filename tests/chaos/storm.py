@@ -130,7 +130,7 @@ def main():
     embedded = options.pop("embedded")
     with (
         TemporaryDirectory() as folder,
-        Rig(Path(folder), embedded=embedded, disk_megabytes=2000) as rig,
+        Rig(Path(folder), embedded=embedded, quick=False, disk_megabytes=2000) as rig,
     ):
         print(json.dumps(storm(rig, **options), indent=2))
 

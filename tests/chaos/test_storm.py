@@ -8,8 +8,7 @@ from tests.chaos.storm import storm
 
 @pytest.mark.parametrize("embedded", [True, False], ids=["embedded", "distributed"])
 def test_nothing_is_lost_or_doubled_under_every_kind_of_fault(embedded):
-    # Short leases only make the run quick. `make chaos` keeps the defaults.
-    with TemporaryDirectory() as folder, Rig(folder, embedded=embedded, lease_seconds=5) as rig:
+    with TemporaryDirectory() as folder, Rig(folder, embedded=embedded, quick=True) as rig:
         figures = storm(rig, seed=1, rounds=1, replies=500, per_second=60)
     assert figures["replies accepted"] >= 500
     assert figures["builds"]["finished"] >= 5

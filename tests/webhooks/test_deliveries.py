@@ -1,7 +1,10 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 from standardwebhooks.webhooks import WebhookVerificationError
 
 from tests.support import voices
+from tests.support.servers import eventually
 from tests.support.services import answer, change, request, rows
 from voicedrift.models import Attempt, Delivery, Endpoint
 from voicedrift.services import sweep
@@ -73,6 +76,19 @@ def test_retries_keep_their_id_span_over_a_day_and_can_be_replayed(db, subscribe
     assert rows(Delivery)[0].state == "delivered"
     assert len({each.headers["webhook-id"] for each in receiver.received}) == 1
     assert len(rows(Attempt)) == len(receiver.received) == len(deliveries.BACKOFF) + 2
+
+
+def test_an_alert_stored_during_a_delivery_is_not_left_for_the_sweep(subscribe, receiver):
+    endpoint = subscribe()
+    answer(OFF)
+    receiver.answering.clear()
+    with ThreadPoolExecutor() as threads:
+        first = threads.submit(deliveries.deliver, endpoint.id)
+        eventually(lambda: receiver.received)
+        answer(OFF)
+        assert not deliveries.deliver(endpoint.id), "another worker has the endpoint"
+        receiver.answering.set()
+        assert first.result()
 
 
 def test_a_redirect_is_a_failure_and_is_not_followed(subscribe, receiver):

@@ -5,11 +5,11 @@ from typing import Any
 
 from sqlmodel import col, select, update
 
-from voicedrift.models import Build, Delivery, Endpoint, Reply
+from voicedrift.models import Build, Endpoint, Reply
 from voicedrift.models.base import Work, table_of
 from voicedrift.models.database import reading, writing
 from voicedrift.services.leases import RESEND_SECONDS
-from voicedrift.services.webhooks.deliveries import is_due
+from voicedrift.services.webhooks.deliveries import has_due
 
 AT_MOST = 1000
 
@@ -27,10 +27,9 @@ def builds() -> list[str]:
 
 
 def endpoints() -> list[str]:
-    waiting = select(Delivery.id).where(is_due(Endpoint.id)).exists()
     free = ~col(Endpoint.disabled) & (col(Endpoint.leased_until) <= time.time())
     with reading() as db:
-        return list(db.exec(select(Endpoint.id).where(free, waiting)))
+        return list(db.exec(select(Endpoint.id).where(free, has_due(Endpoint.id))))
 
 
 def _overdue(model: type[Work], *conditions: Any, most: int = AT_MOST) -> list[str]:

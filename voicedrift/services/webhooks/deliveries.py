@@ -32,10 +32,15 @@ def is_due(endpoint_id: Any) -> Any:
     return (col(Delivery.endpoint_id) == endpoint_id) & (col(Delivery.due_at) <= time.time())
 
 
+def has_due(endpoint_id: Any) -> Any:
+    return select(Delivery.id).where(is_due(endpoint_id)).exists()
+
+
 def deliver(endpoint_id: str) -> bool:
     """Send one batch. Returns whether more is due."""
-    anything = select(Delivery.id).where(is_due(endpoint_id)).exists()
-    with leases.lease(Endpoint, endpoint_id, ~col(Endpoint.disabled), anything) as endpoint:
+    with leases.lease(
+        Endpoint, endpoint_id, ~col(Endpoint.disabled), has_due(endpoint_id)
+    ) as endpoint:
         if endpoint is None:
             return False
         messages = _digest(endpoint) if endpoint.format == "slack" else _batch(endpoint)
@@ -45,7 +50,7 @@ def deliver(endpoint_id: str) -> bool:
             _record(db, endpoint, messages, [post.result() for post in posts])
     # After the lease ends: what was stored during it could not wake anyone.
     with reading() as db:
-        return bool(db.scalar(select(anything)))
+        return bool(db.scalar(select(has_due(endpoint_id))))
 
 
 def test(endpoint_id: str) -> Posted:
