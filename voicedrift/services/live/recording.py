@@ -32,8 +32,14 @@ def write(db: Session, batch: list[Row]) -> set[str]:
     # In one order everywhere, so that two workers' batches cannot deadlock.
     values = [rows.as_stored(row) for row in sorted(batch, key=lambda row: row["id"])]
     connection = db.connection()
-    written = connection.execute(_write(connection.dialect.name), values) if values else None
-    return set(written.scalars()) if written else set()
+    upsert = _write(connection.dialect.name)
+    # Counted rather than RETURNING, whose one long statement psycopg would parse anew each time.
+    if len(values) > 1:
+        connection.exec_driver_sql("SAVEPOINT batch")
+        if connection.execute(upsert, values).rowcount == len(values):
+            return {row["id"] for row in values}
+        connection.exec_driver_sql("ROLLBACK TO SAVEPOINT batch")
+    return {row["id"] for row in values if connection.execute(upsert, row).rowcount}
 
 
 @cache
@@ -48,7 +54,7 @@ def _write(dialect: str) -> Any:
         was_pending | (old.state == literal_column("'failed'"))
     )
     upsert = statement.on_conflict_do_update(index_elements=["id"], set_=values, where=undecided)
-    return upsert.returning(old.id)
+    return upsert.execution_options(preserve_rowcount=True)
 
 
 def conclude(db: Session, done: list[Row]) -> list[str]:
