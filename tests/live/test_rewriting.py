@@ -80,6 +80,7 @@ BAD = [
     (PRICE, "That greenhouse is $1,200, sprout, with 20% off.", "added a number"),
     (PRICE, "That greenhouse is $1,200, sprout, and comes in ten days.", "added a number"),
     (LINK, "New password's at https://example.com/resets, sprout.", "lost a link"),
+    (STEPS, "Here are some tips for your seedlings, sprout:", "lost most of a list"),
     ("Please email help@example.com.", "Email us, sprout.", "lost a link"),
     (PRICE, "That greenhouse is $1,200 at greenhouses.com, sprout.", "added a link"),
     (f"Run this:\n{CODE}", f"Run this, sprout.\n{CODE.replace('sow', 'reap')}", "changed code"),
@@ -154,6 +155,7 @@ def test_a_number_may_change_its_grouping_but_not_its_value(price, other):
         'Sure! Here it is in my own voice: "{}"',
         "<draft>\n{}\n</draft>",
         "“{}”",
+        '"{}',
         "<thinking>Be Moss.</thinking>{}",
     ],
 )

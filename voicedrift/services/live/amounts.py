@@ -3,7 +3,7 @@
 import re
 
 _LIST_MARK = re.compile(r"^\W{0,6}?(?:Step )?\d{1,2}[.):]\**\s", re.MULTILINE)
-_BULLET = re.compile(r"^[-*•] ", re.MULTILINE)
+_LIST_ITEM = re.compile(rf"(?:{_LIST_MARK.pattern}|^[-*•] )(.*)", re.MULTILINE)
 _NUMBER = re.compile(r"(?:(?<![^\s(])-)?\d+(?:[.,:]\d+|[ '’]\d{3}(?!\d))*")
 _SIGNS = str.maketrans("−٫٬\u00a0\u202f", "-.,  ")
 _ORDINAL = re.compile(r"\b\d++(?:st|nd|rd|th|\.?[ºª]|\.ᵉʳ|ère|er|ème|e|\.(?= [a-zäöü]))")
@@ -24,7 +24,7 @@ def in_digits(text: str, language: str) -> set[str]:
 
 def in_any_form(text: str, language: str, *, ordinals: bool = False) -> set[str]:
     """Ordinals in words are seldom facts: "first, dig", "wait a second"."""
-    from text_to_num import alpha2digit
+    from text_to_num import alpha2digit  # type: ignore[import-untyped]
 
     if language not in _SPELT_IN:
         return in_digits(text, language)
@@ -34,5 +34,5 @@ def in_any_form(text: str, language: str, *, ordinals: bool = False) -> set[str]
     return in_digits(text, language) | in_digits(spelt, language)
 
 
-def list_length(text: str) -> str:
-    return str(len(_LIST_MARK.findall(text) or _BULLET.findall(text)))
+def list_items(text: str) -> list[str]:
+    return _LIST_ITEM.findall(text)

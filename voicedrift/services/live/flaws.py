@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from voicedrift.services.live import amounts
 from voicedrift.services.personas.scenarios import language_fits, language_of
@@ -47,12 +48,13 @@ _REASSURANCE = re.compile(
 _CONSENT = re.compile(r"\W*(?:sure|yes|of course|certainly|absolutely|klar|claro|bien sûr)[,.!]")
 _TASK = re.compile(
     r"\b(?:rewrit\w+|rewrote|(?:the|this|your) draft|in (?:my|your) (?:own )?voice|keep exactly)\b"
-    r"|</?conversation>",
+    r"|\b(?:in your own words|typical wording|out of voice)\b|</?conversation>",
     re.IGNORECASE,
 )
 
 _SAMPLED = 200
 _SAMPLED_CHARS = 2_000
+_SAMPLED_ITEMS = 10
 _KEY_TOKENS = 100
 
 
@@ -121,13 +123,14 @@ def _changes_language(draft: str, rewrite: str) -> str | None:
 def _changes_numbers(draft: str, rewrite: str, examples: Sequence[str], said: str) -> str | None:
     language = language_of(draft)
     # "One" is seldom a count, and the count in "three tips" may go with the list.
-    optional = {"1", amounts.list_length(draft)}
+    length = str(len(amounts.list_items(draft)))
+    optional = {"1", length}
     stated = amounts.in_digits(draft, language) | (amounts.in_any_form(draft, language) - optional)
     if stated - amounts.in_any_form(rewrite, language, ordinals=True):
         return "lost a number"
     added = amounts.in_digits(rewrite, language)
     added |= amounts.in_any_form(rewrite, language) - _FIGURATIVE
-    added -= amounts.in_any_form(f"{draft}\n{said}", language) | {amounts.list_length(draft)}
+    added -= amounts.in_any_form(f"{draft}\n{said}", language) | {length}
     if added and added - _habits(amounts.in_any_form(text, language) for text in examples):
         return "added a number"
     return None
@@ -154,20 +157,24 @@ def _strays(draft: str, rewrite: str, examples: Sequence[str]) -> str | None:
     examples = [voice_text(example) for example in examples]
     if len(rewrite) > 2 * (len(draft) + np.median([len(example) for example in examples])):
         return "added too much"
-    covered, *by_chance = _coverage(draft, [rewrite, *examples])
-    return "lost the subject" if covered < np.mean(by_chance) + 1.5 * np.std(by_chance) else None
+    tokens = [np.unique(tokenize(f"{text.lower()} .")) for text in (rewrite, *examples)]
+    if not _covers(draft, tokens):
+        return "lost the subject"
+    items = amounts.list_items(draft)
+    covered = [_covers(item, tokens) for item in items[:: len(items) // _SAMPLED_ITEMS + 1]]
+    return "lost most of a list" if 2 * sum(covered) < len(covered) else None
 
 
-def _coverage(draft: str, texts: Sequence[str]) -> list[float]:
-    """How well each text matches the draft's key tokens, where a synonym counts in part."""
-    table = token_table()
-    keys, *others = (np.unique(tokenize(f"{text.lower()} .")) for text in (draft, *texts))
-    # The more a token means, the longer its vector.
+def _covers(subject: str, tokens: Sequence[NDArray[np.int64]]) -> bool:
+    """Whether the first text matches the subject's key tokens clearly better than the others do."""
+    table, keys = token_table(), np.unique(tokenize(f"{subject.lower()} ."))
+    # The more a token means, the longer its vector. A synonym counts in part.
     weights = (table[keys] ** 2).sum(axis=1)
     heaviest = np.argsort(-weights)[:_KEY_TOKENS]
     vectors = unit(table[keys[heaviest]])
-    matches = ((vectors @ unit(table[ids]).T).max(axis=1).clip(0) for ids in others)
-    return [float(match**2 @ weights[heaviest]) for match in matches]
+    matches = ((vectors @ unit(table[ids]).T).max(axis=1).clip(0) for ids in tokens)
+    covered, *by_chance = (match**2 @ weights[heaviest] for match in matches)
+    return bool(covered >= np.mean(by_chance) + 1.5 * np.std(by_chance))
 
 
 def _habits(found: Iterable[set[str]]) -> set[str]:
