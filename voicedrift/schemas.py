@@ -1,6 +1,7 @@
 """The shapes that cross a boundary: what callers send, and the verdict they get back."""
 
 import json
+import re
 import uuid
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal, TypeVar
@@ -28,6 +29,7 @@ AUDIENCES: dict[Audience, float] = {"support": 0.20, "general": 0.30, "creative"
 # Recovery needs only the end of a conversation, so no more than this is queued or stored.
 _KEPT_MESSAGES = 8
 _KEPT_MESSAGE_CHARS = 4_000
+_ESCAPES = re.compile(rb"\\(?:u0000|.)")
 
 
 def _clean(value: object) -> object:
@@ -40,9 +42,10 @@ def _clean_id(value: object) -> object:
 
 
 def _in_utc(moment: datetime) -> datetime:
-    if not 1970 <= moment.year < 3000:
+    moment = moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+    if not datetime(1970, 1, 1, tzinfo=UTC) <= moment < datetime(3000, 1, 1, tzinfo=UTC):
         raise ValueError("it must lie between the years 1970 and 2999")
-    return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+    return moment.astimezone(UTC)
 
 
 Text = Annotated[str, Field(max_length=limits.REPLY_CHARS), BeforeValidator(_clean)]
@@ -112,7 +115,8 @@ class ReplyBody(BaseModel):
             raise ValueError(str(error)) from None
         if len(encoded) > limits.METADATA_BYTES:
             raise TooLarge(f"it is over the limit of {limits.METADATA_BYTES:,} bytes")
-        return dict(json.loads(encoded))
+        # JSON spells NUL as an escape, which `storable` does not see.
+        return dict(json.loads(_ESCAPES.sub(lambda m: m[0].replace(b"0000", b"fffd"), encoded)))
 
 
 def _deeper_than(levels: int, value: object) -> bool:

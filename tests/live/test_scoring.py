@@ -158,10 +158,15 @@ def test_vectors_of_different_embedders_are_never_compared(add_persona, voyage):
 def test_odd_characters_are_stored_alike_on_both_databases(db, add_persona):
     add_persona()
     odd, kept = "nul\x00 lone\ud83d 🌱 שלום", "nul\ufffd lone\ufffd 🌱 שלום"
-    verdict = answer(f"{OFF} {odd}", id=odd, conversation_id=odd, metadata={"k": odd, "n": 2**70})
+    verdict = answer(
+        f"{OFF} {odd}",
+        id=odd,
+        conversation_id=odd,
+        metadata={"k": odd, "n": 2**70, "path": r"c:\u0000"},
+    )
     assert verdict == replies.find(kept)
     assert (verdict.text, verdict.conversation_id) == (f"{OFF} {kept}", kept)
-    assert verdict.metadata == {"k": "nul\x00 lone\ufffd 🌱 שלום", "n": 2**70}
+    assert verdict.metadata == {"k": kept, "n": 2**70, "path": r"c:\u0000"}
 
 
 def test_verdicts_can_be_stored_without_text(add_persona, configure):
@@ -195,3 +200,9 @@ def test_callers_are_told_to_slow_down_when_too_much_is_waiting(add_persona, con
 def test_input_past_a_limit_is_refused_by_name(fields):
     with pytest.raises(errors.TooLarge, match=f"`{next(iter(fields))}`"):
         Submission.of("moss", **{"text": IN} | fields)
+
+
+@pytest.mark.parametrize("moment", ["1970-01-01T00:00:00+01:00", "2999-12-31T23:00:00-05:00"])
+def test_a_timestamp_that_leaves_the_range_in_utc_is_refused_before_it_is_queued(moment):
+    with pytest.raises(errors.InvalidInput, match="between the years"):
+        Submission.of("moss", text=IN, timestamp=moment)
