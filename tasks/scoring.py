@@ -4,6 +4,9 @@
 """
 
 import time
+from contextlib import suppress
+
+from pydantic import ValidationError
 
 from voicedrift.broker.inbox import Answer, Ticket, inbox_at
 from voicedrift.broker.queues import LIVE, LLM
@@ -43,11 +46,22 @@ def recover_reply(reply_id: str, ticket: str | None = None) -> str:
     return _in_brief(scored.answer)
 
 
+def submissions(tickets: list[str]) -> dict[str, Submission]:
+    """By ticket. One that cannot be read stays in the inbox, for a worker that can."""
+    found = {ticket: raw for ticket, raw in zip(tickets, inbox.read(tickets), strict=True) if raw}
+    read = {}
+    for ticket, raw in found.items():
+        with suppress(ValidationError):  # Its message would quote the reply.
+            read[ticket] = Submission.model_validate_json(raw)
+    if len(read) < len(found):
+        log.warning("A waiting reply cannot be read; give workers and clients the same version.")
+    return read
+
+
 def _score(tickets: list[str]) -> list[str]:
     requests = {
-        ticket: scoring.Request(Submission.model_validate_json(found), _time_to_recover(ticket))
-        for ticket, found in zip(tickets, inbox.read(tickets), strict=True)
-        if found
+        ticket: scoring.Request(reply, _time_to_recover(ticket))
+        for ticket, reply in submissions(tickets).items()
     }
     results = _with_database(requests) if requests else {}
     unheard = [

@@ -5,7 +5,6 @@ import time
 from voicedrift.broker.depth import waiting
 from voicedrift.broker.inbox import Ticket
 from voicedrift.broker.queues import BULK, LIVE, LLM, UPKEEP, WEBHOOKS
-from voicedrift.schemas import Submission
 from voicedrift.services import sweep
 from voicedrift.services.leases import RESEND_SECONDS
 from voicedrift.services.live import replies, slow_drift
@@ -15,7 +14,7 @@ from voicedrift.tasks import webhooks
 from voicedrift.tasks.app import app, task
 from voicedrift.tasks.fingerprint import build_fingerprint
 from voicedrift.tasks.rescore import rescore_chunk
-from voicedrift.tasks.scoring import inbox, recover_reply, retry_reply
+from voicedrift.tasks.scoring import inbox, recover_reply, retry_reply, submissions
 
 # Behind a longer queue, work is late rather than lost, and sending it again would only add to it.
 _SHORT_QUEUE = 200
@@ -48,10 +47,9 @@ def _adopt_forgotten_tickets(queued: int) -> None:
     """The newest tickets are the ones still in the queue. Of the rest, the old ones were lost."""
     cutoff, taken = time.time() - RESEND_SECONDS, sorted(inbox.tickets(), reverse=True)[queued:]
     late = [ticket for ticket in reversed(taken) if Ticket.read(ticket).issued < cutoff]
-    if tickets := late[: sweep.AT_MOST]:
-        found = filter(None, inbox.read(tickets))
-        replies.adopt([Submission.model_validate_json(reply) for reply in found])
-        inbox.remove(tickets)
+    if late and (found := submissions(late[: sweep.AT_MOST])):
+        replies.adopt(list(found.values()))
+        inbox.answer(dict.fromkeys(found))  # A caller who still waits asks again.
 
 
 @task(UPKEEP, expires=10, send_events=False)
