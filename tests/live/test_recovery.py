@@ -1,3 +1,5 @@
+import time
+
 import pytest
 
 from tests.support import voices
@@ -99,3 +101,16 @@ def test_auto_recover_is_refused_without_an_llm(add_persona):
     with pytest.raises(errors.InvalidInput, match="VOICEDRIFT_LLM_MODEL"):
         catalog.set_contract("moss", ContractChange(action="auto_recover"))
     assert catalog.detail("moss").contract.action == "warn"
+
+
+def test_the_time_that_scoring_took_comes_off_the_recovery(moss, monkeypatch):
+    measure, began = scoring.measuring.measure, []
+
+    def timed(*arguments):
+        began.append(time.time())
+        return measure(*arguments)
+
+    monkeypatch.setattr(scoring.measuring, "measure", timed)
+    scoring.score([request(DRAFT, seconds=4)])
+    [row] = rows(Reply)
+    assert row.recover_by <= began[0] + 4

@@ -36,7 +36,7 @@ class Scored(NamedTuple):
 
 def score(requests: Sequence[Request]) -> list[Scored]:
     """Raises only if the database is down; then nothing is stored."""
-    replies = [request.reply for request in requests]
+    replies, began = [request.reply for request in requests], time.time()
     with reading() as db:
         known = recording.stored(db, {reply.id for reply in replies})
         terms = terms_for(db, {reply.persona for reply in replies})
@@ -46,7 +46,7 @@ def score(requests: Sequence[Request]) -> list[Scored]:
             places.setdefault(reply.id, place)
     results = _measure([replies[place] for place in places.values()], terms)
     batch = [
-        _row(requests[place], terms[replies[place].persona], result, known.get(reply_id))
+        _row(requests[place], terms[replies[place].persona], result, known.get(reply_id), began)
         for (reply_id, place), result in zip(places.items(), results, strict=True)
     ]
     mine, endpoints = [], []
@@ -99,6 +99,7 @@ def _row(
     terms: Terms | VoicedriftError,
     result: Measure | VoicedriftError,
     earlier: Row | None,
+    began: float,
 ) -> Row:
     reply, now = request.reply, time.time()
     accepted = earlier["created_at"] if earlier and earlier["state"] == "pending" else now
@@ -120,7 +121,7 @@ def _row(
         return rows.new_row(reply, **verdict, state="done", outcome="shipped")
     if terms.action == "auto_recover":
         seconds = RECOVERY_SECONDS if request.seconds is None else request.seconds
-        return rows.open_row(reply, **verdict, state="recovering", recover_by=now + seconds)
+        return rows.open_row(reply, **verdict, state="recovering", recover_by=began + seconds)
     outcome = "blocked" if terms.action == "block" else "warned"
     return rows.new_row(reply, **verdict, state="done", outcome=outcome, alerted_at=accepted)
 
