@@ -198,3 +198,12 @@ def test_without_stored_text_a_scored_run_keeps_none(db, moss, configure):
     [verdict], [chunk] = verdicts(run_id), services.rows(Chunk)
     assert (verdict["text"], verdict["alert"]) == (None, True)
     assert not any(word in chunk.records + chunk.results for word in (b"secret", b"Certainly"))
+
+
+def test_without_stored_text_a_stopped_run_keeps_none_and_still_resumes(db, moss, configure):
+    configure(VOICEDRIFT_STORE_TEXT="false")
+    interrupted(numbered(12), on_chunk=lambda _: None)
+    assert not any(b"Certainly" in chunk.records for chunk in services.rows(Chunk))
+    assert [verdict["id"] for verdict in verdicts(rescore(numbered(12)))] == [
+        f"r{n}" for n in range(12)
+    ]

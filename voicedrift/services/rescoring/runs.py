@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from pydantic import BaseModel, Field
-from sqlmodel import Session, case, col, func, select, update
+from sqlmodel import Session, case, col, delete, func, select, update
 
 from voicedrift.errors import NotFound
 from voicedrift.models import Chunk, Run
@@ -15,6 +15,7 @@ from voicedrift.services.paging import Page, Paging, page
 from voicedrift.services.rescoring import holders
 from voicedrift.services.rescoring.outages import OUTAGE_SECONDS
 from voicedrift.services.webhooks import events
+from voicedrift.settings import settings
 
 STOPPED = "The run was interrupted; give the same command again to resume it."
 IS_GOING = col(Run.state).in_(["reading", "scoring"])
@@ -98,7 +99,10 @@ def fail(run_id: str, error: str, *conditions: Any) -> list[str]:
             return []
         run.error = error
         pause(db, run_id)
-        return _end(db, run, "failed")
+        endpoints = _end(db, run, "failed")
+        if not settings().store_text:  # The others still hold text, which a resume reads anew.
+            db.exec(delete(Chunk).where(col(Chunk.run_id) == run_id, col(Chunk.results).is_(None)))
+        return endpoints
 
 
 def pause(db: Session, run_id: str) -> None:
