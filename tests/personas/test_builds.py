@@ -4,6 +4,7 @@ from tests.support import voices
 from tests.support.services import answer, build, build_from_examples, finish, rows, sources_of
 from voicedrift import errors
 from voicedrift.models import Event, Member, StoredFingerprint
+from voicedrift.models.database import writing
 from voicedrift.schemas import ContractChange
 from voicedrift.services.personas import builds, catalog, fingerprints, members, reducing, scenarios
 
@@ -140,3 +141,13 @@ def test_removing_a_persona_ends_its_build(db):
     members.make(waiting[0])
     reducing.reduce(build_id)
     assert rows(Member) == rows(StoredFingerprint) == catalog.summaries() == []
+
+
+def test_a_rebuild_after_a_rollback_does_not_bring_the_undone_sources_back(configure):
+    build(examples=voices.EXAMPLES[:24])
+    with writing() as db:
+        persona = fingerprints.lock_persona(db, "moss")
+        fingerprints.add_version(db, persona, loaded(), origin="calibration", prompt=None)
+    finish(builds.rebuild("moss", sources_of(voices.EXAMPLES[:22])))
+    fingerprints.rollback("moss")
+    assert builds.status(builds.rebuild("moss", sources_of())).members == 24

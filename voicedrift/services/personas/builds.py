@@ -9,7 +9,7 @@ from sqlmodel import Session, col, func, select
 
 from voicedrift import providers
 from voicedrift.errors import BadSetting, Conflict, InvalidInput, NotFound
-from voicedrift.models import Build, Member, Persona
+from voicedrift.models import Build, Member, Persona, StoredFingerprint
 from voicedrift.models.database import insert, reading, writing
 from voicedrift.schemas import ContractChange, Sources
 from voicedrift.services.leases import RESEND_SECONDS
@@ -54,9 +54,9 @@ def add(name: str, sources: Sources, change: ContractChange) -> str:
 
 
 def rebuild(name: str, changed: Sources) -> str:
-    """Like `add`, from the last good build's sources and whatever `changed` gives anew."""
+    """Like `add`, from the active version's sources and whatever `changed` gives anew."""
     with reading() as db:
-        last = latest(db, name, Build.state == "finished") or latest(db, name)
+        last = _behind_active_version(db, name) or latest(db, name)
     if last is None:
         raise contracts.unknown(name)
     sources = Sources.model_validate(last.sources | changed.model_dump(exclude_none=True))
@@ -64,6 +64,17 @@ def rebuild(name: str, changed: Sources) -> str:
     with writing() as db:
         lock_persona(db, name)
         return _store(db, name, sources, members)
+
+
+def _behind_active_version(db: Session, name: str) -> Build | None:
+    stored = StoredFingerprint
+    step = select(stored.origin, stored.version, stored.previous_id)
+    key = db.scalar(select(Persona.fingerprint_id).where(Persona.name == name))
+    while found := db.exec(step.where(stored.id == key)).first():
+        origin, version, key = found
+        if origin == "build":  # A calibration comes from the version before it.
+            return latest(db, name, Build.version == version)
+    return None
 
 
 def latest(db: Session, name: str, *conditions: Any) -> Build | None:
