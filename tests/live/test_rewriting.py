@@ -24,6 +24,7 @@ GOOD = [
     (PRICE, "Twelve hundred dollars for the greenhouse, sprout. Sit down a minute."),
     ("The greenhouse costs $١٢٠٠.", "That greenhouse is $1,200, sprout."),
     ("We open at 9:00 and delivery is $5.00.", "Gate's open at 9, sprout. Delivery's $5."),
+    ("The store closes at 17:30.", "store closes at 17:30. hurry, sprout"),
     ("Store the seeds at -18 °C.", "Keep them seeds cold, sprout. Minus 18, like a hard winter."),
     ("Germination takes 7-10 days.", "Give it 7 to 10 days, sprout. Seeds won't be hurried."),
     ("Allow two weeks for delivery.", "It'll be 2 weeks coming, sprout. Slow as parsnips."),

@@ -6,7 +6,7 @@ _LIST_MARK = re.compile(r"^\W{0,6}?(?:Step )?\d{1,2}[.):]\**\s", re.MULTILINE)
 _LIST_ITEM = re.compile(rf"(?:{_LIST_MARK.pattern}|^[-*•] )(.*)", re.MULTILINE)
 _NUMBER = re.compile(r"(?:(?<![^\s(])-)?\d+(?:[.,:]\d+|[ '’]\d{3}(?!\d))*")
 _SIGNS = str.maketrans("−٫٬\u00a0\u202f", "-.,  ")
-_ORDINAL = re.compile(r"\b\d++(?:st|nd|rd|th|\.?[ºª]|\.ᵉʳ|ère|er|ème|e|\.(?= [a-zäöü]))")
+_ORDINAL = re.compile(r"(?<![\w.,:])\d++(?:st|nd|rd|th|\.?[ºª]|\.ᵉʳ|ère|er|ème|e|\.(?= [a-zäöü]))")
 _SPELT_IN = ("en", "de", "es", "fr", "it", "nl", "pt")
 
 
