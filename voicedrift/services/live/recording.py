@@ -1,11 +1,12 @@
 """A verdict, its tally, its alert and its pending deliveries are written in one transaction."""
 
+import json
 from collections import Counter, defaultdict
 from collections.abc import Collection
 from functools import cache
 from typing import Any
 
-from sqlalchemy import bindparam, case, literal_column
+from sqlalchemy import bindparam, case, column, literal_column, select, text
 from sqlmodel import Session
 
 from voicedrift.models import Reply, Tally
@@ -32,19 +33,19 @@ def write(db: Session, batch: list[Row]) -> set[str]:
     # In one order everywhere, so that two workers' batches cannot deadlock.
     values = [rows.as_stored(row) for row in sorted(batch, key=lambda row: row["id"])]
     connection = db.connection()
-    upsert = _write(connection.dialect.name)
-    # Counted rather than RETURNING, whose one long statement psycopg would parse anew each time.
-    if len(values) > 1:
-        connection.exec_driver_sql("SAVEPOINT batch")
-        if connection.execute(upsert, values).rowcount == len(values):
-            return {row["id"] for row in values}
-        connection.exec_driver_sql("ROLLBACK TO SAVEPOINT batch")
-    return {row["id"] for row in values if connection.execute(upsert, row).rowcount}
+    dialect = connection.dialect.name
+    given = {"batch": json.dumps(values)} if dialect == "postgresql" else values
+    return set(connection.execute(_write(dialect), given).scalars()) if values else set()
 
 
 @cache
 def _write(dialect: str) -> Any:
     statement = insert(Reply)
+    if dialect == "postgresql":
+        # One parameter and one prepared statement for any batch.
+        names = list(_reply.c.keys())
+        source = text(f"json_populate_recordset(NULL::{_reply.name}, CAST(:batch AS json))")
+        statement = statement.from_select(names, select(*map(column, names)).select_from(source))
     new, old = statement.excluded, _reply.c
     values: dict[str, Any] = {name: new[name] for name in Reply.model_fields if name != "id"}
     # A retry keeps the time of acceptance, by which it is given up; a new try starts afresh.
@@ -54,7 +55,7 @@ def _write(dialect: str) -> Any:
         was_pending | (old.state == literal_column("'failed'"))
     )
     upsert = statement.on_conflict_do_update(index_elements=["id"], set_=values, where=undecided)
-    return upsert.execution_options(preserve_rowcount=True)
+    return upsert.returning(old.id)
 
 
 def conclude(db: Session, done: list[Row]) -> list[str]:
