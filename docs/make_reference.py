@@ -46,7 +46,9 @@ def reference():
         "The vendors' own `VOYAGE_API_KEY`, `OPENAI_API_KEY` and `OPENAI_BASE_URL` apply too.",
         table(["variable", "default", "meaning"], settings()),
         "## Limits",
-        table(["limit", "value"], ((k.lower().replace("_", " "), f"{v:,}") for k, v in sizes.items())),
+        table(
+            ["limit", "value"], ((k.lower().replace("_", " "), f"{v:,}") for k, v in sizes.items())
+        ),
         "## Errors",
         "All are in `voicedrift.errors`. A temporary one may pass if you try again.",
         table(

@@ -12,7 +12,7 @@ from typing import Any
 from sqlalchemy import URL, Connection, Engine, create_engine, event, exc, make_url
 from sqlmodel import Session
 
-from voicedrift.errors import BadSetting, DatabaseUnavailable
+from voicedrift.errors import BadSetting, DatabaseUnavailable, InvalidInput
 from voicedrift.models import schema
 from voicedrift.models.base import Row, table_of
 from voicedrift.settings import settings
@@ -44,6 +44,8 @@ class _Database:
                 yield connection
                 if write:
                     connection.exec_driver_sql("COMMIT")
+        except UnicodeEncodeError:
+            raise InvalidInput("A name or id holds bytes that are not valid UTF-8.") from None
         except (exc.IntegrityError, exc.ProgrammingError, exc.DataError) as error:
             if getattr(error.orig, "sqlstate", None) != _NO_PRIVILEGE:
                 raise

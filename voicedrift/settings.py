@@ -73,6 +73,11 @@ class Settings(BaseModel):
         20_000, description="Waiting replies past which callers are told to slow down."
     )
 
+    @field_validator("home", "config")
+    @classmethod
+    def _expanded(cls, path: Path) -> Path:
+        return path.expanduser()
+
     @field_validator("broker_url")
     @classmethod
     def _redis_only(cls, url: str) -> str:
@@ -130,6 +135,8 @@ def workspace() -> Workspace:
     try:
         table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
         for key in ("engine", "pipeline", "drift_detection"):
+            if table and key not in table:
+                raise ValueError("it has no [engine.pipeline.drift_detection] table")
             table = table.get(key, {})
         return Workspace.model_validate(table)
     except ValidationError as error:

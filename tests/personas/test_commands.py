@@ -64,3 +64,14 @@ def test_text_cannot_steer_the_terminal(system):
     listed = system.run("failures", "list").stdout
     assert "nobody" in listed
     assert "\x1b" not in listed
+
+
+def test_a_name_that_is_not_utf8_is_refused_in_a_sentence(system):
+    assert "UTF-8" in system.error("persona", "show", "a\udcff")
+
+
+def test_a_misspelt_workspace_table_is_not_ignored(system):
+    path = system.write("other.toml", "[engine.pipeline.drift-detection]\nthreshold = 0.1")
+    assert "drift_detection" in system.error(
+        "persona", "list", env={"VOICEDRIFT_CONFIG": str(path)}
+    )

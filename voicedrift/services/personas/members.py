@@ -43,7 +43,7 @@ def make(member_id: str) -> None:
     with leases.lease(Member, member_id, col(Member.due_at).is_not(None)) as member:
         if member is None:
             return
-        patience = _Patience(member.build_id)
+        patience = _Patience(member)
         while True:
             try:
                 _fill(member)
@@ -61,8 +61,10 @@ def make(member_id: str) -> None:
 class _Patience:
     """A slow or rate-limited provider is waited for as long as the build keeps moving."""
 
-    def __init__(self, build_id: str) -> None:
-        self._build_id = build_id
+    def __init__(self, member: Member) -> None:
+        self._build_id = member.build_id
+        # Examples wait only for the embedder; the others for the LLM too.
+        self._kind = "example" if member.kind == "example" else "scenario"
         self._tries = self._good = 0
         self._moved = time.monotonic()
 
@@ -72,7 +74,7 @@ class _Patience:
             return isinstance(error, providers.UnusableAnswer) and self._tries < _TRIES
         good = select(func.count()).where(
             Member.build_id == self._build_id,
-            Member.kind == "scenario",
+            Member.kind == self._kind,
             col(Member.vector).is_not(None),
         )
         with reading() as db:

@@ -1,0 +1,57 @@
+"""Live latency beside a backfill of a million replies, a hanging LLM, and a dead endpoint."""
+
+import json
+from itertools import islice
+
+from benchmarks.replies import distinct, stream
+from benchmarks.stage import Stage
+from benchmarks.timing import latencies, percentile, table
+from tests.support import voices
+from tests.support.receiver import Receiver
+from tests.support.servers import eventually
+
+
+def live(stage, name):
+    found = latencies(lambda text: stage.client.check("moss", text), distinct(1000), 0.005)
+    return [name, percentile(found, 0.5), percentile(found, 0.99)]
+
+
+def beside_backfill(stage):
+    log = stage.system.folder / "million.jsonl"
+    with log.open("w") as file:
+        file.writelines(json.dumps({"text": text}) + "\n" for text in islice(stream(60), 10**6))
+    with stage.running(f"rescore {log} --persona moss") as [command]:
+        eventually(lambda: stage.scalar("SELECT count(results) FROM voicedrift_chunk"))
+        row = live(stage, "a backfill of a million replies")
+        assert command.poll() is None, "the backfill must outlast the measurement"
+    stage.scalar("DELETE FROM voicedrift_chunk")
+    return row
+
+
+def beside_hanging_llm(stage):
+    stage.system.add_persona("stuck", "--action", "auto_recover")
+    stage.vendors.fail("hang", on="chat")
+    for _ in range(500):
+        stage.client.submit("stuck", voices.DRAFT)
+    eventually(lambda: len(stage.vendors.requests) >= 64)
+    return live(stage, "500 recoveries on a hanging LLM")
+
+
+def beside_dead_endpoint(stage):
+    with Receiver() as dead, Receiver() as healthy:
+        dead.answering.clear()
+        for receiver in (dead, healthy):
+            stage.system.run("webhook", "add", receiver.url, "--allow-private")
+        row = live(stage, "a hanging endpoint, and a healthy one")
+        alerts = stage.scalar("SELECT count(DISTINCT event_id) FROM voicedrift_delivery")
+        eventually(lambda: len(healthy.received) >= alerts, 5)
+    return row
+
+
+def main():
+    with Stage() as stage, stage.workers("live", "llm", "webhooks", "bulk", "schedule"):
+        rows = [live(stage, "nothing")]
+        rows += [
+            beside(stage) for beside in (beside_hanging_llm, beside_dead_endpoint, beside_backfill)
+        ]
+    table("`Client.check` in milliseconds, beside", ["", "p50", "p99"], rows)
