@@ -140,7 +140,7 @@ def test_a_marked_voice_is_healthy_and_described(moss):
     assert json.loads(json.dumps(dataclasses.asdict(health)))["warnings"] == []
     assert health.distinctiveness > 0.9
     assert "sprout" in " ".join(moss.traits)
-    assert "never uses bullet lists" in " ".join(moss.traits)
+    assert "It never uses bullet lists, bold text, emoji, exclamation marks." in moss.traits
 
 
 def test_a_jumble_of_voices_is_less_stable_than_one_voice(moss):

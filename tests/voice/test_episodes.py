@@ -47,6 +47,11 @@ def test_one_conversation_gone_wrong_is_not_blamed_on_the_persona():
     assert persona_episodes([CALM] * 100 + [1.0] * 30 + [CALM] * 100) == []
 
 
+def test_traffic_that_turns_half_off_voice_is_a_persona_episode():
+    [episode] = persona_episodes([CALM] * 100 + [0.02, 0.5] * 75)
+    assert episode.alarm > 130
+
+
 def test_a_slight_lasting_shift_is_one_persona_episode():
     [episode] = persona_episodes(traffic(0, 500) + traffic(1, 1500, shift=1.2))
     assert 450 < episode.start < 550

@@ -46,6 +46,12 @@ def test_damaged_bytes_are_refused(moss, length):
         Fingerprint.from_bytes(moss.to_bytes()[:length])
 
 
+@pytest.mark.parametrize("document", [{}, {"format": "one"}, {"health": 3}])
+def test_a_container_without_a_fingerprint_is_refused(document):
+    with pytest.raises(InvalidInput, match="not a fingerprint"):
+        Fingerprint.from_bytes(packing.pack(document, {}))
+
+
 def test_the_features_of_this_format_stay_as_stored_weights_expect():
     features = extract(["# Oh, WELL...\n- it's **2** o'clock — naïve 猫 🌱?"])
     found = (len(features.terms.slots), features.terms.slots.sum(), features.habits.sum().round(4))

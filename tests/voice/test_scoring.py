@@ -1,4 +1,5 @@
 import dataclasses
+import re
 import unicodedata
 from concurrent.futures import ThreadPoolExecutor
 
@@ -86,11 +87,33 @@ def test_the_longest_reply_is_scored(moss):
         lambda text: text.replace("\n", "\r\n"),
         lambda text: text.replace("'", "’"),
         lambda text: unicodedata.normalize("NFD", text),
+        lambda text: text.replace(" ", "\u00a0"),
+        lambda text: "\ufeff" + text.replace("garden", "gar\u00adden"),
+        lambda text: text.replace('"M', "“M").replace('."', ".”"),
     ],
 )
 def test_what_is_not_voice_does_not_move_the_score(moss, dress):
-    reply = "Aye, sprout, it's a café of a garden.\nMind the beans."
-    assert moss.score([dress(reply)])[0].score == moss.score([reply])[0].score
+    reply = "Aye, sprout, it's a café of a garden.\n" + '"Mind the beans."'
+    dressed, plain = moss.score([dress(reply), reply])
+    assert (dressed.score, dressed.distance) == (plain.score, plain.distance)
+
+
+def test_reasons_quote_a_reply_as_it_was_saved(moss):
+    def dress(text):
+        return unicodedata.normalize("NFD", text).replace(" ", "\u00a0").replace("'", "’")
+
+    reply = "We're délighted to assist with your résumé."
+    plain, dressed = (quoted_phrases(one.reasons) for one in moss.score([reply, dress(reply)]))
+    assert plain != dressed == [dress(phrase) for phrase in plain]
+
+
+def test_a_voice_does_not_hang_on_its_catchphrase():
+    fp = Fingerprint.from_replies(voices.EXAMPLES[:35])
+    without = [re.sub(", sprout|Sprout, ", "", reply) for reply in voices.EXAMPLES[35:]]
+    assert (fp.voice_scores(without) > 0.3).mean() < 0.25
+    assert (
+        fp.voice_scores([f"{reply} Take care, sprout." for reply in voices.OFF_VOICE]) > 0.3
+    ).all()
 
 
 def test_distance_is_one_less_the_cosine_with_the_mean_vector(moss):

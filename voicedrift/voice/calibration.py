@@ -21,8 +21,6 @@ _SPREADS = np.array([-12, -2, 0, 0.95, 1.6, 2.7, 4.7, 8, 50])
 
 #: The share of the fit's trend with length that is taken out. The rest tells voices apart.
 _TREND_SHARE = 0.35
-_LEAST_SPREAD = 0.04
-_FEW_GROUPS = 8.5
 
 
 def to_score(deviations: ArrayLike) -> Floats:
@@ -46,16 +44,15 @@ class Calibration(NamedTuple):
     longest: float
 
     @classmethod
-    def of(cls, fits: Floats, lengths: Floats, groups: int) -> Self:
-        """From the held-out fits of in-voice replies that come in `groups` independent groups."""
+    def of(cls, fits: Floats, lengths: Floats, unseen: float) -> Self:
+        """From the held-out fits of in-voice replies and the spread that these fail to show."""
         shortest, longest = np.quantile(lengths, [0.02, 0.98]).tolist()
         lengths = lengths.clip(shortest, longest)
         trend = np.mean((lengths - lengths.mean()) * fits) / (lengths.var() + 0.01)
         slope = _TREND_SHARE * float(trend)
         fits = fits - slope * lengths
-        # A few groups miss whole kinds of reply, and so understate how widely new ones vary.
-        spread = float(fits.std(ddof=1)) * (1 + (_FEW_GROUPS / max(groups, 10)) ** 2)
-        return cls(float(fits.mean()), max(spread, _LEAST_SPREAD), slope, shortest, longest)
+        spread = float(np.hypot(fits.std(ddof=1), unseen))
+        return cls(float(fits.mean()), spread, slope, shortest, longest)
 
     def deviations(self, fits: Floats, lengths: Floats) -> Floats:
         due = self.slope * np.minimum(np.maximum(lengths, self.shortest), self.longest)

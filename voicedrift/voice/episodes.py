@@ -34,8 +34,9 @@ class _Test(NamedTuple):
 
 # It takes three odd replies: one, however odd, is an alert and not a drift.
 _CONVERSATION = _Test(floor=0.0, ceiling=1.7, high=1.5, to_start=0.48, low=0.9, to_end=3.0)
-# It takes over thirty, so that one conversation gone wrong is not blamed on the persona.
-_PERSONA = _Test(floor=-1.0, ceiling=2.0, high=0.7, to_start=40.0, low=0.6, to_end=40.0)
+# It takes over thirty, so that one conversation gone wrong is not blamed on the persona. The
+# floor keeps replies that are well in voice from hiding a share that is not.
+_PERSONA = _Test(floor=0.3, ceiling=2.0, high=0.88, to_start=34.0, low=0.8, to_end=18.0)
 
 
 def conversation_episodes(scores: Sequence[float]) -> list[Episode]:

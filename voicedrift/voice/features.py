@@ -1,6 +1,5 @@
 """Everything that the voice model sees of a set of replies."""
 
-import unicodedata
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -8,6 +7,7 @@ import numpy as np
 
 from voicedrift.voice.habits import measure_habits
 from voicedrift.voice.terms import Floats, Terms, find_terms
+from voicedrift.voice.typography import tidy
 from voicedrift.voice.units import Indexes, Units, batches, split
 
 
@@ -20,9 +20,7 @@ class Features(NamedTuple):
 
 
 def units_of(texts: Sequence[str]) -> Units:
-    # How accents are encoded, and blank space around a reply, are no part of a voice.
-    tidy = (unicodedata.normalize("NFC", text.strip().replace("\r\n", "\n")) for text in texts)
-    return split(list(tidy))
+    return split([tidy(text) for text in texts])
 
 
 def features_of(units: Units) -> Features:

@@ -15,10 +15,11 @@ from voicedrift.text import storable
 from voicedrift.voice.background import background
 from voicedrift.voice.building import Voice, build_voice
 from voicedrift.voice.calibration import DEFAULT_THRESHOLD, to_score
+from voicedrift.voice.catchphrase import thin_catchphrase
 from voicedrift.voice.features import features_of, units_of
 from voicedrift.voice.health import Health
 from voicedrift.voice.model import Model
-from voicedrift.voice.packing import pack, unpack
+from voicedrift.voice.packing import pack, unpacked
 from voicedrift.voice.prose import voice_text
 from voicedrift.voice.reasons import explain
 from voicedrift.voice.tokens import LOCAL_EMBEDDER, embed_locally, unit
@@ -193,15 +194,16 @@ class Fingerprint:
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
-        document, arrays = unpack(data)
-        return cls(
-            tuple(document["replies"]),
-            tuple(document["contrast"]),
-            None if document["groups"] is None else tuple(document["groups"]),
-            document["embedder"],
-            arrays["mean_vector"],
-            Voice(Model.from_arrays(arrays), Health(**document["health"]), arrays["held_out"]),
-        )
+        with unpacked(data) as (document, arrays):
+            health = Health(**document["health"])
+            return cls(
+                tuple(document["replies"]),
+                tuple(document["contrast"]),
+                None if document["groups"] is None else tuple(document["groups"]),
+                document["embedder"],
+                arrays["mean_vector"],
+                Voice(Model.from_arrays(arrays), health, arrays["held_out"]),
+            )
 
     def __repr__(self) -> str:
         return f"<Fingerprint of {len(self.replies)} replies, {self.embedder}>"
@@ -217,6 +219,7 @@ def likeness(a: Fingerprint, b: Fingerprint) -> float:
 def warm_up() -> None:
     """Load what builds need, so that the first one is as quick as the rest."""
     background()
+    thin_catchphrase([], [])
     embed_locally([""])
 
 

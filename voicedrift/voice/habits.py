@@ -12,13 +12,13 @@ from voicedrift.voice.units import Kind, Units
 #: The habits that are rates: the square root of a count for each word, which evens out its noise.
 RATES = {
     Kind.BULLET: "bullet lists",
-    Kind.NUMBERED: "numbered lists",
-    Kind.HEADING: "headings",
     Kind.BOLD: "bold text",
     Kind.EMOJI: "emoji",
+    Kind.EXCLAMATION: "exclamation marks",
+    Kind.NUMBERED: "numbered lists",
+    Kind.HEADING: "headings",
     Kind.STAR: "asterisks",
     Kind.SHOUTED: "words in capitals",
-    Kind.EXCLAMATION: "exclamation marks",
     Kind.QUESTION: "questions",
     Kind.ELLIPSIS: "ellipses",
     Kind.DASH: "dashes",
@@ -36,7 +36,7 @@ _RATE_KINDS = np.array([*RATES, *_UNNAMED])
 _SENTENCE_ENDS = np.array([Kind.STOP, Kind.EXCLAMATION, Kind.QUESTION, Kind.BULLET])
 #: No voice is taken to be more regular than this, whatever its sample suggests.
 _LEAST_SPREADS = np.array([0.25, 0.12, 0.05] + [0.025] * len(_RATE_KINDS))
-_WEIGHTS = np.array([0.09] + [0.007] * (len(_LEAST_SPREADS) - 1))
+_WEIGHTS = np.array([0.11] + [0.014] * (len(_LEAST_SPREADS) - 1))
 _TERSE = np.log(12)
 #: The word length of two words with ten letters between them.
 _LONG_PAIR = np.log((9.5 + 9) / (2 + 2))

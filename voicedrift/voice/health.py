@@ -68,7 +68,7 @@ def assess(
             f"{_STEADY_REPLIES} or more to be steady."
         )
     outliers = [replies[row] for row in np.argsort(-own)[:5] if own[row] > _OUTLIER_SCORE]
-    return Health(_stability(trained), distinctiveness, traits, outliers, warnings)
+    return Health(_stability(trained, features, bank), distinctiveness, traits, outliers, warnings)
 
 
 def _alerting(scores: Floats) -> float:
@@ -92,12 +92,16 @@ def _plainness(own: Features, bank: Background, in_language: NDArray[np.bool_]) 
     marked = centroid(bank.features.terms, ~bank.plain & in_language)
     plain = centroid(bank.features.terms, bank.plain & in_language) - marked
     voice = centroid(own.terms, np.ones(len(own.habits), bool)) - marked
-    return float(voice @ plain / np.linalg.norm(voice) / np.linalg.norm(plain))
+    return _cosine(voice, plain)
 
 
-def _stability(trained: Trained) -> float:
-    """The cosine between the two halves' departures from the bank."""
-    kernel, odd = trained.centred_kernel, (trained.groups % 2).astype(np.float64)
-    even = 1 - odd
-    cosine = odd @ kernel @ even / np.sqrt((odd @ kernel @ odd) * (even @ kernel @ even))
-    return float(np.clip(cosine, 0, 1))
+def _stability(trained: Trained, own: Features, bank: Background) -> float:
+    """The cosine between the two halves' departures from the closest bank replies."""
+    closest = centroid(bank.features.terms, np.isin(range(len(bank.voices)), trained.neighbours))
+    odd = trained.groups % 2 == 1
+    cosine = _cosine(centroid(own.terms, odd) - closest, centroid(own.terms, ~odd) - closest)
+    return min(max(cosine, 0.0), 1.0)
+
+
+def _cosine(a: Floats, b: Floats) -> float:
+    return float(a @ b / np.linalg.norm(a) / np.linalg.norm(b))

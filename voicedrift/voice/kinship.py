@@ -1,4 +1,4 @@
-"""Whether a log that mostly alerts is another voice, or the same voice on new subjects."""
+"""Whether a log that often alerts is another voice, or the same voice on new subjects."""
 
 from collections.abc import Sequence
 

@@ -28,6 +28,8 @@ _FEWEST_UNLABELLED = 10
 _TRUSTED_SHARE = 0.8
 _TRUSTED_SCORE = 0.45
 _ROUNDS = 2
+#: A log is checked for being another voice from five times the usual share of alerts.
+_SUSPICIOUS_SHARE = 0.25
 
 
 @dataclass(frozen=True)
@@ -107,7 +109,9 @@ def _learn_unlabelled(
 ) -> Fingerprint:
     scores = log.scores(learnt)
     alerting = float((scores[unlabelled] > DEFAULT_THRESHOLD).mean())
-    if alerting > 0.5 and is_another_voice(learnt.replies, log.texts[unlabelled].tolist()):
+    if alerting > _SUSPICIOUS_SHARE and is_another_voice(
+        learnt.replies, log.texts[unlabelled].tolist()
+    ):
         raise InvalidInput(
             f"The log is plainly in another voice: {alerting:.0%} of its replies alert, and they "
             "lack what marks this one. Check the persona, or label the replies that are in voice."

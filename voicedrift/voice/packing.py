@@ -1,5 +1,7 @@
 """A fingerprint as bytes: named arrays and one JSON document, in a safetensors container."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -21,16 +23,19 @@ def pack(document: dict[str, Any], arrays: Arrays) -> bytes:
     return save({"document": np.frombuffer(encoded, np.uint8), **arrays})
 
 
-def unpack(data: bytes) -> tuple[dict[str, Any], Arrays]:
+@contextmanager
+def unpacked(data: bytes) -> Iterator[tuple[dict[str, Any], Arrays]]:
+    """The document and arrays. A part that the block finds missing or malformed is refused too."""
     try:
         arrays = load(bytes(data))
         document = orjson.loads(arrays.pop("document").tobytes())
-        version = document.pop("format")
-    except (SafetensorError, KeyError, ValueError) as error:
+        version = document["format"]
+        if version <= FORMAT_VERSION:
+            yield document, arrays
+            return
+    except (SafetensorError, KeyError, TypeError, ValueError) as error:
         raise InvalidInput("These bytes are not a fingerprint; rebuild the persona.") from error
-    if version > FORMAT_VERSION:
-        raise InvalidInput(
-            f"This fingerprint has format {version}, but this release reads up to "
-            f"{FORMAT_VERSION}; upgrade voicedrift."
-        )
-    return document, arrays
+    raise InvalidInput(
+        f"This fingerprint has format {version}, but this release reads up to "
+        f"{FORMAT_VERSION}; upgrade voicedrift."
+    )

@@ -9,6 +9,7 @@ from voicedrift.voice.habits import FIRST_RATE, LENGTH, NAMED, RATES, SENTENCE_L
 from voicedrift.voice.model import Model
 from voicedrift.voice.phrases import phrases_against
 from voicedrift.voice.terms import Floats
+from voicedrift.voice.typography import as_written
 from voicedrift.voice.units import Units
 
 MISSING_WORDING = "little of this voice's usual wording"
@@ -32,7 +33,8 @@ def explain(model: Model, replies: Sequence[str], units: Units, habits: Floats) 
             if abs(departures[row, habit]) >= _UNUSUAL
         ]
         # Taking out a link or code can join words that are not together in the reply.
-        if quotes := [f"“{phrase}”" for phrase in phrases[row] if phrase in reply]:
+        written = (as_written(phrase, reply) for phrase in phrases[row])
+        if quotes := [f"“{phrase}”" for phrase in written if phrase]:
             reasons.append(f"wording unlike this voice: {', '.join(quotes)}")
         explained.append(reasons or [MISSING_WORDING])
     return explained

@@ -24,12 +24,12 @@ class View(NamedTuple):
 
 
 WORDS = View(0, bits=15, decay=0.6, ridge=1.0, ratio=0)
-PAIRS = View(1, bits=15, decay=0.6, ridge=0.9, ratio=0.06)
-LETTERS = View(2, bits=15, decay=0.9, ridge=0, ratio=0.37)
+PAIRS = View(1, bits=15, decay=0.6, ridge=0.9, ratio=0.07)
+LETTERS = View(2, bits=15, decay=0.9, ridge=0, ratio=0.45)
 SHAPE = View(3, bits=13, decay=0.5, ridge=0.12, ratio=0)
 MARKS = View(4, bits=13, decay=0.5, ridge=0.12, ratio=0)
 OPENING = View(5, bits=13, decay=0.5, ridge=0.08, ratio=0)
-ENDS = View(6, bits=13, decay=0.5, ridge=0.08, ratio=0.05)
+ENDS = View(6, bits=13, decay=0.5, ridge=0.08, ratio=0.06)
 VIEWS = (WORDS, PAIRS, LETTERS, SHAPE, MARKS, OPENING, ENDS)
 
 VIEW_OF_SLOT = np.arange(len(VIEWS), dtype=np.uint8).repeat([2**view.bits for view in VIEWS])

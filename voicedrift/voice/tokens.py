@@ -12,6 +12,7 @@ from tokenizers import CompiledTokenizer, Tokenizer
 
 from voicedrift.errors import BadSetting
 from voicedrift.text import storable
+from voicedrift.voice.typography import tidy
 
 LOCAL_EMBEDDER = "local:wordllama-l2-supercat-256"
 DIMENSION = 256
@@ -51,7 +52,7 @@ def embed_tokens(tokens: Sequence[Sequence[int]]) -> NDArray[np.float32]:
 
 def embed_locally(texts: Sequence[str]) -> NDArray[np.float32]:
     """One vector of unit length for each text; zeros for an empty one."""
-    return embed_tokens([tokenize(storable(text)) for text in texts])
+    return embed_tokens([tokenize(tidy(storable(text))) for text in texts])
 
 
 def unit(rows: NDArray[np.float32]) -> NDArray[np.float32]:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from voicedrift.voice.background import Background
 from voicedrift.voice.calibration import Calibration
 from voicedrift.voice.features import Features, join
-from voicedrift.voice.folds import assign_folds, independent_groups
+from voicedrift.voice.folds import FOLDS, assign_folds, independent_groups
 from voicedrift.voice.habits import LENGTH, Usual
 from voicedrift.voice.kernel import SLOT_WEIGHTS, gram
 from voicedrift.voice.model import Model
@@ -24,6 +24,12 @@ _OWN_RIDGE, _CONTRAST_RIDGE, _BANK_RIDGE = 0.15, 0.25, 60.0
 _BANK_WORTH = 40
 #: Added to expected counts, and taken off seen ones: a term seen once is mostly topic.
 _SMOOTHING = 0.5
+#: No term counts as more than this many times likelier, so a voice does not hang on a catchphrase.
+_LARGEST_RATIO = 10.0
+#: How much likeness to the bank counts against a reply: what every voice says marks none.
+_ORDINARY = 1.4
+#: Few groups miss whole kinds of reply. Divided by their number, this is the spread they miss.
+_UNSEEN_SPREAD = 2.6
 
 _RATIO_WEIGHTS = np.array([view.ratio for view in VIEWS])[VIEW_OF_SLOT]
 
@@ -35,8 +41,8 @@ class Trained(NamedTuple):
     #: Each own reply's group, and how much each bank reply counted.
     groups: Indexes
     bank_weights: Floats
-    #: The kernel of the own replies, once the mean of the closest bank replies is taken off them.
-    centred_kernel: Floats
+    #: The closest bank replies, which joined the regression.
+    neighbours: Indexes
 
 
 def train(features: Features, groups: Sequence[Hashable], bank: Background) -> Trained:
@@ -44,10 +50,9 @@ def train(features: Features, groups: Sequence[Hashable], bank: Background) -> T
     own, count = len(groups), len(features.habits)
     bank_weights = bank.weights(features.pick(np.arange(own)))
     neighbours = np.sort(np.argsort(-bank_weights, kind="stable")[:_NEIGHBOURS])
-    trainer = _Trainer(features, own, bank, bank_weights, neighbours)
+    trainer = _Trainer(features, groups, bank, bank_weights, neighbours)
 
-    kernel = trainer.kernel
-    numbers = independent_groups(groups, kernel[:own, :own])
+    kernel, numbers = trainer.kernel, trainer.groups
     folds = assign_folds(numbers, kernel[own:count, :own])
     fits = np.empty(count)
     for fold in np.unique(folds):
@@ -59,12 +64,11 @@ def train(features: Features, groups: Sequence[Hashable], bank: Background) -> T
     lengths = features.habits[:, LENGTH]
     judged = np.flatnonzero(usual.can_judge(features.habits[:own]))
     sample = judged if len(judged) >= own / 2 else np.arange(own)
-    calibration = Calibration.of(fits[sample], lengths[sample], numbers.max() + 1)
+    unseen = _UNSEEN_SPREAD * (1 + _trust(count - own)) / max(numbers.max() + 1, FOLDS)
+    calibration = Calibration.of(fits[sample], lengths[sample], unseen)
 
-    to_bank = kernel[:own, count:].mean(axis=1)
-    centred = kernel[:own, :own] - to_bank - to_bank[:, None] + kernel[count:, count:].mean()
     model = Model.from_weights(weights, usual, calibration)
-    return Trained(model, calibration.deviations(fits, lengths), numbers, bank_weights, centred)
+    return Trained(model, calibration.deviations(fits, lengths), numbers, bank_weights, neighbours)
 
 
 class _Trainer:
@@ -73,26 +77,36 @@ class _Trainer:
     def __init__(
         self,
         features: Features,
-        own: int,
+        groups: Sequence[Hashable],
         bank: Background,
         bank_weights: Floats,
         neighbours: Indexes,
     ) -> None:
-        self.features = features
+        self.features, own = features, len(groups)
         self.is_own = np.arange(len(features.habits)) < own
         self.terms = join([features, bank.features.pick(neighbours)]).terms
         self.kernel = gram(self.terms, len(self.is_own) + len(neighbours))
         ridges = np.full(len(self.kernel), _BANK_RIDGE)
         ridges[: len(self.is_own)] = np.where(self.is_own, _OWN_RIDGE, _CONTRAST_RIDGE)
         self.inverse = np.linalg.inv(self.kernel + np.diag(ridges))
-        bank_terms = bank.features.terms
-        self.bank_shares = _shares(sums(bank_terms.slots, bank_weights[bank_terms.rows], SLOTS))
+        self.groups = independent_groups(groups, self.kernel[:own, :own])
+
+        rows, slots, values = bank.features.terms
+        shares = (bank_weights / bank_weights.sum())[rows]
+        self.bank_shares = _shares(sums(slots, shares, SLOTS))
+        self.ordinary = _ORDINARY * sums(slots, shares * values, SLOTS) * SLOT_WEIGHTS
+        # A term counts once for each group: repeated within a conversation, it is the subject.
+        rows, slots, _ = features.terms
+        self.counted = rows >= own
+        cells = self.groups[rows[rows < own]] * SLOTS + slots[rows < own]
+        self.counted[np.unique(cells, return_index=True)[1]] = True
 
     def fit(self, without: NDArray[np.bool_]) -> tuple[Floats, Usual]:
         own, contrast = self.is_own & ~without, ~self.is_own & ~without
-        trust = contrast.sum() / (contrast.sum() + _BANK_WORTH)
+        trust = _trust(int(contrast.sum()))
         # Contrast makes the regression both sharper and smaller, so it is given more say.
         weights = (1 + trust) * self._ridge(without) + self._ratios(own, contrast, trust)
+        weights -= (1 - trust) * self.ordinary
         return weights, Usual.of(self.features.habits[own])
 
     def _ridge(self, without: NDArray[np.bool_]) -> Floats:
@@ -106,12 +120,17 @@ class _Trainer:
     def _ratios(self, own: NDArray[np.bool_], contrast: NDArray[np.bool_], trust: float) -> Floats:
         """The log of how much more often this voice uses each term than others do."""
         rows, slots, _ = self.features.terms
-        seen = np.bincount(slots[own[rows]], minlength=SLOTS).astype(np.float64)
+        seen = np.bincount(slots[own[rows] & self.counted], minlength=SLOTS).astype(np.float64)
         others = _shares(np.bincount(slots[contrast[rows]], minlength=SLOTS).astype(np.float64))
         expected = (trust * others + (1 - trust) * self.bank_shares) * _view_totals(seen)
         ratios = np.maximum(seen, _SMOOTHING) / (expected + _SMOOTHING)
-        weights: Floats = np.log(ratios) * _RATIO_WEIGHTS
+        weights: Floats = np.log(np.minimum(ratios, _LARGEST_RATIO)) * _RATIO_WEIGHTS
         return weights
+
+
+def _trust(contrast_replies: int) -> float:
+    """From 0 to 1: how far the contrast takes the place of the bank."""
+    return contrast_replies / (contrast_replies + _BANK_WORTH)
 
 
 def _view_totals(counts: Floats) -> Floats:

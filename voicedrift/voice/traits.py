@@ -13,8 +13,10 @@ from voicedrift.voice.phrases import phrases_for
 from voicedrift.voice.terms import Floats
 from voicedrift.voice.units import batches
 
-_FIRST_WORD = re.compile(r"\W*(\w[\w'’]{0,19})(?!\w)")
+_FIRST_WORD = re.compile(r"\W*(\w[\w']{0,19})(?!\w)")
 _SAMPLE = 200
+#: `RATES` starts with the habits that most give away a plain assistant.
+_NEVER = 4
 
 
 def describe(model: Model, texts: Sequence[str], habits: Floats) -> list[str]:
@@ -24,7 +26,7 @@ def describe(model: Model, texts: Sequence[str], habits: Floats) -> list[str]:
     shares = list(zip(RATES.values(), model.usual.shares[FIRST_RATE:NAMED], strict=True))
     lists = {
         "Most replies use {}.": [name for name, share in shares if share >= 0.6],
-        "It never uses {}.": [name for name, share in shares if share == 0],
+        "It never uses {}.": [name for name, share in shares if share == 0][:_NEVER],
         "It often opens with {}.": _openings(texts),
         "Typical wording: {}.": _signature(model, texts[:_SAMPLE]),
     }
@@ -44,7 +46,7 @@ def _signature(model: Model, texts: Sequence[str]) -> list[str]:
     counts: Counter[str] = Counter()
     for batch in batches(texts):
         for phrases in phrases_for(model, units_of(texts[batch]), 5):
-            counts.update({phrase.replace("’", "'") for phrase in phrases})
+            counts.update(phrases)
     chosen: list[str] = []
     for phrase, count in sorted(counts.items(), key=lambda item: (-item[1], item[0])):
         repeats = any(

@@ -61,7 +61,7 @@ _MARKS = {
     Kind.DASH: "—–",
     Kind.HYPHEN: "-•",
     Kind.BRACKET: "(（",
-    Kind.QUOTE: '"„«「',
+    Kind.QUOTE: '"«「',
     Kind.APOSTROPHE: "'",
     Kind.STAR: "*",
     Kind.HASH: "#",
@@ -134,10 +134,9 @@ def _codes(text: str) -> Hashes:
 
 
 def split(texts: Sequence[str]) -> Units:
-    text = joined = "\0" + "\0\0".join(texts) + "\0"
-    # Curly and straight quotes are one voice. Dotted İ would grow when lower-cased.
-    for variant, plain in (("’", "'"), ("‘", "'"), ("“", '"'), ("”", '"'), ("İ", "I")):
-        joined = joined.replace(variant, plain)
+    text = "\0" + "\0\0".join(texts) + "\0"
+    # Dotted İ would grow when lower-cased.
+    joined = text.replace("İ", "I")
     codes = _codes(joined)
     code_rows = np.arange(len(texts), dtype=np.uint32).repeat([len(one) + 2 for one in texts])
     kinds = _kinds().take(codes, mode="clip")
