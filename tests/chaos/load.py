@@ -4,8 +4,10 @@ import itertools
 import random
 import threading
 import time
+from contextlib import suppress
 
 import httpx
+from redis import RedisError
 
 from tests.support import voices
 from voicedrift import Client
@@ -49,14 +51,21 @@ class Load:
         while not self._stop.wait(pause):
             began = time.monotonic()
             try:
+                if self._queue_is_long():
+                    raise Overloaded
                 send(self._random.choice(list(PERSONAS)))
                 pause = began + interval - time.monotonic()
             except Overloaded:
-                pause = 1
+                pause = 0.3
             except (Unavailable, httpx.HTTPError):
                 pause = 0.2
             except Exception as error:
                 self.errors.append(repr(error))
+
+    def _queue_is_long(self):
+        """A machine that cannot keep up would otherwise measure its backlog, not its faults."""
+        with suppress(RedisError):
+            return self._rig.redis and self._rig.redis.client.llen("voicedrift.live") > 400
 
     def _reply(self):
         number = next(self._numbers)
