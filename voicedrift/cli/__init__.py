@@ -1,5 +1,6 @@
 """The `voicedrift` command. Commands import what they need when they run, so help is instant."""
 
+import gc
 import os
 import sys
 import threading
@@ -59,6 +60,7 @@ def voicedrift() -> None:
 def main() -> None:
     # One BLAS thread: our matrices are small, and starting a pool costs more than it gives.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(20_000)  # Imports make many objects and no garbage.
     status = _run()
     with suppress(KeyboardInterrupt, OSError, VoicedriftError):
         sys.stdout.flush()

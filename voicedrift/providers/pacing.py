@@ -2,17 +2,12 @@
 
 import random
 from collections.abc import Callable
-from typing import TypeVar
-
-from tenacity import (
-    RetryCallState,
-    Retrying,
-    retry_if_exception,
-    stop_after_attempt,
-    stop_before_delay,
-)
+from typing import TYPE_CHECKING, TypeVar
 
 from voicedrift.providers.failures import Failed
+
+if TYPE_CHECKING:
+    from tenacity import RetryCallState
 
 #: Called with the estimated tokens before every request. Blocks to hold the rate, and may raise.
 Pace = Callable[[int], None]
@@ -35,6 +30,9 @@ def count_tokens(text: str) -> int:
 
 def send(request: Callable[[], T], pace: Pace, tokens: int) -> T:
     """Make the request, again after a temporary failure. Raises the last `Failed`."""
+    # On first use, since it imports tornado, which a local embedder's cold start would pay for.
+    from tenacity import Retrying, retry_if_exception, stop_after_attempt, stop_before_delay
+
     retrying = Retrying(
         before=lambda _: pace(tokens),
         retry=retry_if_exception(lambda error: isinstance(error, Failed) and error.temporary),
@@ -45,7 +43,7 @@ def send(request: Callable[[], T], pace: Pace, tokens: int) -> T:
     return retrying(request)
 
 
-def _wait(state: RetryCallState) -> float:
+def _wait(state: "RetryCallState") -> float:
     error = state.outcome and state.outcome.exception()
     asked = error.retry_after if isinstance(error, Failed) else 0.0
     return asked + FIRST_WAIT_SECONDS * 2.0 ** (state.attempt_number - 1) * random.uniform(1, 2)
