@@ -36,11 +36,14 @@ def test_calibrate_makes_a_version_that_rollback_undoes(system):
         "persona", "add", "half", "--examples", system.write("a.jsonl", voices.EXAMPLES[:25])
     )
     other = system.write("other.jsonl", [voices.plain_reply(seed) for seed in range(60)])
-    assert "voice" in system.error("calibrate", "half", other)
+    assert "another voice" in system.error("calibrate", "half", other)
+    unlabelled = system.write("unlabelled.jsonl", voices.EXAMPLES[25:])
+    assert system.json("calibrate", "half", unlabelled)["table"] == []
+    system.run("persona", "rollback", "half")
     labelled = [{"text": text, "label": "in_voice"} for text in voices.EXAMPLES[25:]]
     labelled += [{"text": voices.plain_reply(seed), "label": "off_voice"} for seed in range(25)]
     result = system.json("calibrate", "half", system.write("labelled.jsonl", labelled))
-    assert result["version"] == 2
+    assert result["version"] == 3
     assert result["recommended"] in [row["threshold"] for row in result["table"]]
     assert system.json("persona", "rollback", "half")["fingerprint_version"] == 1
 

@@ -104,7 +104,7 @@ def test_nul_and_lone_surrogates_are_replaced_and_other_text_is_kept(api, person
     history = [{"role": "user", "content": odd}]
     verdict = api.score(persona, odd, id=odd, messages=history, metadata={"note": odd})
     assert verdict["text"] == verdict["id"] == clean
-    assert verdict["metadata"] == {"note": "a\0b\ufffdc 🌱 \u202eשלום"}
+    assert verdict["metadata"] == {"note": "a\ufffdb\ufffdc 🌱 \u202eשלום"}
     assert api.verdict(clean) == verdict
     assert api.get("/v1/personas/no%00body%ED%A0%80", 404)["error"]["code"] == "unknown_persona"
 

@@ -36,7 +36,7 @@ def open_log(
     """Open a file, a folder, a zip archive, or "-" for standard input.
 
     `columns` maps a field to the user's column or dotted key. With `labelled`, a label that is
-    not understood, or a log without labels, is an error. Raises InvalidInput or TooLarge.
+    not understood is an error. Raises InvalidInput or TooLarge.
     """
     if format not in (None, *FORMATS):
         raise InvalidInput(f"--format {quoted(format)} is not one of {', '.join(FORMATS)}.")
@@ -111,11 +111,6 @@ class Log:
             self._source = None
             self._bytes_done += file.size or 0
         self._finished = True
-        if self._reading.labelled and not self._reading.labels:
-            raise InvalidInput(
-                f"{self._name} has no labels; add a label column that holds in_voice or "
-                "off_voice, or pass --column label=NAME."
-            )
 
     def _start(self, file: File) -> Replies:
         """Check a file's head now. In a folder, a file that fails is one broken record."""

@@ -38,7 +38,6 @@ class Reading:
         self.date_order = date_order
         self.dates = Dates(date_order)
         self.labelled = labelled
-        self.labels = 0
         self.newest_first = False
         self.history = History()
         self.skipped: Counter[str] = Counter()
@@ -117,7 +116,6 @@ class Reading:
                 f"The label {quoted(value)} at {where} is neither in voice nor off voice; "
                 "write in_voice or off_voice, or pass --column label=NAME."
             )
-        self.labels += label is not None
         return label
 
 
