@@ -21,7 +21,7 @@ def beside_backfill(stage):
     with log.open("w") as file:
         file.writelines(json.dumps({"text": text}) + "\n" for text in islice(stream(60), 10**6))
     with stage.running(f"rescore {log} --persona moss") as [command]:
-        eventually(lambda: stage.scalar("SELECT count(results) FROM voicedrift_chunk"))
+        eventually(lambda: stage.scalar("SELECT count(results) FROM voicedrift_chunk") > 10)
         row = live(stage, "a backfill of a million replies")
         assert command.poll() is None, "the backfill must outlast the measurement"
     stage.scalar("DELETE FROM voicedrift_chunk")
@@ -49,7 +49,8 @@ def beside_dead_endpoint(stage):
 
 
 def main():
-    with Stage() as stage, stage.workers("live", "llm", "webhooks", "bulk", "schedule"):
+    with Stage() as stage, stage.running("worker"):
+        eventually(lambda: stage.system.run("doctor", status=None).returncode == 0, 120)
         rows = [live(stage, "nothing")]
         rows += [
             beside(stage) for beside in (beside_hanging_llm, beside_dead_endpoint, beside_backfill)

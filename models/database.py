@@ -3,6 +3,7 @@
 import os
 import sqlite3
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
@@ -18,6 +19,7 @@ from voicedrift.models.base import Row, table_of
 from voicedrift.settings import settings
 
 _WAIT_SECONDS = 30
+_TRUSTED_SECONDS = 0.25
 _NO_PRIVILEGE = "42501"
 
 
@@ -97,7 +99,7 @@ def _sqlite(url: URL) -> Engine:
             except sqlite3.OperationalError as error:
                 if not tries_left or error.sqlite_errorname != "SQLITE_BUSY":
                     raise
-                threading.Event().wait(0.05)
+                time.sleep(0.05)
         connection.execute("PRAGMA synchronous = FULL")
         connection.execute("PRAGMA secure_delete = ON")
 
@@ -106,7 +108,20 @@ def _sqlite(url: URL) -> Engine:
 
 def _postgresql(url: URL) -> Engine:
     options = {"autocommit": True, "connect_timeout": 5, "tcp_user_timeout": _WAIT_SECONDS * 1000}
-    return _engine(url, options, pool_pre_ping=True)
+    engine = _engine(url, options)
+
+    # A pre-ping, but not on a connection that has only just worked: it would slow every reply.
+    @event.listens_for(engine, "checkout")
+    def ping_if_idle(connection: Any, record: Any, _: object) -> None:
+        now = time.monotonic()
+        if now - record.info.get("used", now) > _TRUSTED_SECONDS:
+            try:
+                connection.execute("")
+            except engine.dialect.loaded_dbapi.Error as error:
+                raise exc.InvalidatePoolError from error
+        record.info["used"] = now
+
+    return engine
 
 
 def _engine(url: URL, connect_args: dict[str, Any], **options: Any) -> Engine:

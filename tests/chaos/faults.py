@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -19,8 +20,9 @@ RUN_REPLIES = 3000
 class Faults:
     def __init__(self, rig, random):
         self._rig, self._random = rig, random
-        #: Ids that only Redis knew of when it was wiped.
+        #: Ids that only Redis knew of when it was wiped or repaired.
         self.wiped = set()
+        self.repairs = 0
         self.poison = []
         self._log = rig.system.write(
             "log.jsonl", [{"id": str(n), "text": voices.plain_reply(n)} for n in range(RUN_REPLIES)]
@@ -79,15 +81,26 @@ class Faults:
 
     def kill_redis(self):
         self._rebuild()
-        self._take_down(self._rig.redis)
+        redis = self._rig.redis
+        with self._rig.outage:
+            redis.client.client_pause(10_000, all=False)
+            waiting = redis.client.hvals("voicedrift:inbox")
+            redis.kill()
+            # Redis 7.0 can corrupt its own log on a full disk, and repairing it cuts off the end.
+            [manifest] = redis.folder.glob("*/*.manifest")
+            checked = subprocess.run(["redis-check-aof", manifest], capture_output=True)
+            if checked.returncode:
+                subprocess.run(
+                    ["redis-check-aof", "--fix", manifest], input=b"y\n", capture_output=True
+                )
+                self.wiped |= {json.loads(reply)["id"] for reply in waiting}
+                self.repairs += 1
+            self._a_moment()
 
     def crash_postgres(self):
         self._upload("warns")
-        self._take_down(self._rig.postgres)
-
-    def _take_down(self, server):
         with self._rig.outage:
-            server.kill()
+            self._rig.postgres.kill()
             self._a_moment()
 
     def wipe_redis(self):

@@ -82,7 +82,8 @@ def _audit_replies(rig, load, faults):
     assert tuple(counted) == (outcomes.total(), outcomes.total() - outcomes["shipped"])
     return {
         "replies accepted": len(load.accepted),
-        "submitted replies that a wipe of Redis took": len(missing),
+        "repairs of Redis's log": faults.repairs,
+        "submitted replies that wipes and repairs of Redis took": len(missing),
         "outcomes": dict(outcomes),
     }
 

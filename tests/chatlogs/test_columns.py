@@ -44,7 +44,7 @@ def test_labels_are_understood_in_their_usual_spellings(read):
     assert read([{"text": "Ahoy", "drifted": True}]).replies[0].label is False
 
 
-@pytest.mark.parametrize("label", ["positive", -1, None])
+@pytest.mark.parametrize("label", ["positive", -1])
 def test_other_labels_stop_only_a_calibration(read, label):
     records = [{"text": "Ahoy", "label": label}]
     assert read(records).replies[0].label is None

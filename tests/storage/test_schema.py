@@ -6,10 +6,10 @@ from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 from sqlalchemy import text
 
-from tests.support.servers import eventually
+from tests.support.servers import PostgresServer, eventually
 from tests.support.system import System
 from voicedrift.errors import BadSetting
-from voicedrift.models import schema
+from voicedrift.models import database, schema
 from voicedrift.models.base import Row
 from voicedrift.models.database import reading, writing
 
@@ -35,6 +35,17 @@ def test_a_failed_transaction_leaves_nothing(db):
         raise ZeroDivisionError
     with reading() as session:
         assert schema.is_current(session.connection())
+
+
+def test_an_idle_process_does_not_notice_that_postgresql_restarted(configure, monkeypatch):
+    monkeypatch.setattr(database, "_TRUSTED_SECONDS", 0)
+    with PostgresServer() as server:
+        configure(VOICEDRIFT_DATABASE_URL=server.new_database())
+        for _ in range(2):
+            with reading() as session:
+                assert schema.is_current(session.connection())
+            server.kill()
+            server.start()
 
 
 MIGRATE_TOGETHER = """

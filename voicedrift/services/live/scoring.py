@@ -12,6 +12,7 @@ from voicedrift.services.live import recording, rows, slow_drift
 from voicedrift.services.live.rows import Row
 from voicedrift.services.measuring import Measure
 from voicedrift.services.personas.contracts import Terms, terms_for
+from voicedrift.settings import settings
 
 #: How long a reply is retried while a provider is down.
 RETRY_SECONDS = 3600
@@ -38,7 +39,9 @@ def score(requests: Sequence[Request]) -> list[Scored]:
     """Raises only if the database is down; then nothing is stored."""
     replies, began = [request.reply for request in requests], time.time()
     with reading() as db:
-        known = recording.stored(db, {reply.id for reply in replies})
+        # Scoring a rare repeat for nothing is cheaper than looking first, unless it is paid for.
+        is_paid = settings().embedder != "local"
+        known = recording.stored(db, {reply.id for reply in replies}) if is_paid else {}
         terms = terms_for(db, {reply.persona for reply in replies})
     places: dict[str, int] = {}
     for place, reply in enumerate(replies):
@@ -55,7 +58,7 @@ def score(requests: Sequence[Request]) -> list[Scored]:
             written = recording.write(db, batch)
             mine = [row for row in batch if row["id"] in written]
             endpoints = recording.conclude(db, [row for row in mine if row["state"] == "done"])
-            if len(mine) < len(batch):  # Another worker was quicker.
+            if len(mine) < len(batch):  # A repeat, or another worker was quicker.
                 known |= recording.stored(db, places.keys() - written)
     known |= {row["id"]: row for row in mine}
     recovering = {places[row["id"]] for row in mine if row["state"] == "recovering"}
