@@ -126,7 +126,7 @@ def main():
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--rounds", type=int, default=9)
     parser.add_argument("--replies", type=int, default=100_000)
-    parser.add_argument("--per-second", type=int, default=200)
+    parser.add_argument("--per-second", type=int, default=300)
     options = vars(parser.parse_args())
     embedded = options.pop("embedded")
     with (
