@@ -74,7 +74,10 @@ def _audit_replies(rig, load, faults):
     excused = {key for key in faults.wiped if load.accepted.get(key) == "broker"}
     assert missing <= excused, f"lost: {sorted(missing - excused)[:10]}"
     failed = rig.query("SELECT id, error FROM voicedrift_reply WHERE state <> 'done'")
-    assert [row.id for row in failed] == faults.poison, failed
+    bystanders = [row for row in failed if row.id not in faults.poison]
+    assert len(failed) - len(bystanders) == len(faults.poison)
+    # A reply that was at four crashes by bad luck fails too, visibly. Anything else is a fault.
+    assert all("crashed" in row.error for row in failed) and len(bystanders) <= 2, failed
     for key, told in load.answered.items():
         assert (stored[key].outcome, stored[key].score) == told
     outcomes = Counter(row.outcome for row in rows if row.outcome)
@@ -82,6 +85,7 @@ def _audit_replies(rig, load, faults):
     assert tuple(counted) == (outcomes.total(), outcomes.total() - outcomes["shipped"])
     return {
         "replies accepted": len(load.accepted),
+        "other replies that failed visibly": len(bystanders),
         "repairs of Redis's log": faults.repairs,
         "submitted replies that wipes and repairs of Redis took": len(missing),
         "outcomes": dict(outcomes),
