@@ -28,6 +28,8 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         body = self.rfile.read(int(self.headers["content-length"]))
+        if len(body) < int(self.headers["content-length"]):
+            return  # Its sender was killed half-way.
         status = self.server.status
         self.server.received.append(Received({k.lower(): v for k, v in self.headers.items()}, body))
         self.server.answering.wait()
