@@ -1,4 +1,5 @@
 import json
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -206,3 +207,14 @@ def test_input_past_a_limit_is_refused_by_name(fields):
 def test_a_timestamp_that_leaves_the_range_in_utc_is_refused_before_it_is_queued(moment):
     with pytest.raises(errors.InvalidInput, match="between the years"):
         Submission.of("moss", text=IN, timestamp=moment)
+
+
+def test_a_reply_that_waited_is_counted_and_listed_under_its_acceptance(add_persona, db):
+    add_persona()
+    asked, two_days_ago = request(OFF), time.time() - 2 * 86_400
+    replies.accept([asked.reply])
+    change(Reply, created_at=two_days_ago)
+    scoring.score([asked])
+    [reply], [tally] = rows(Reply), rows(Tally)
+    assert reply.created_at == reply.alerted_at == two_days_ago
+    assert (tally.hour, tally.alerts) == (two_days_ago // 3600, 1)

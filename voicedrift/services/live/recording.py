@@ -28,14 +28,17 @@ def stored(db: Session, ids: Collection[str]) -> dict[str, Row]:
     return {row["id"]: dict(row) for row in found}
 
 
-def write(db: Session, batch: list[Row]) -> set[str]:
-    """Store rows of distinct ids, over no verdict and no other text. Returns the ids stored."""
+def write(db: Session, batch: list[Row]) -> list[Row]:
+    """Store rows of distinct ids, over no verdict and no other text. Returns those stored."""
+    if not batch:
+        return []
     # In one order everywhere, so that two workers' batches cannot deadlock.
     values = [rows.as_stored(row) for row in sorted(batch, key=lambda row: row["id"])]
     connection = db.connection()
     dialect = connection.dialect.name
     given = {"batch": json.dumps(values)} if dialect == "postgresql" else values
-    return set(connection.execute(_write(dialect), given).scalars()) if values else set()
+    dates = {row.id: row._asdict() for row in connection.execute(_write(dialect), given)}
+    return [row | dates[row["id"]] for row in batch if row["id"] in dates]
 
 
 @cache
@@ -48,14 +51,15 @@ def _write(dialect: str) -> Any:
         statement = statement.from_select(names, select(*map(column, names)).select_from(source))
     new, old = statement.excluded, _reply.c
     values: dict[str, Any] = {name: new[name] for name in Reply.model_fields if name != "id"}
-    # A retry keeps the time of acceptance, by which it is given up; a new try starts afresh.
+    # A waiting reply stays dated by its acceptance; a failed one that is sent again starts afresh.
     was_pending = old.state == literal_column("'pending'")
     values["created_at"] = case((was_pending, old.created_at), else_=new.created_at)
+    values["alerted_at"] = case((new.alerted_at.is_not(None), values["created_at"]))
     undecided = (old.digest == new.digest) & (
         was_pending | (old.state == literal_column("'failed'"))
     )
     upsert = statement.on_conflict_do_update(index_elements=["id"], set_=values, where=undecided)
-    return upsert.returning(old.id)
+    return upsert.returning(old.id, old.created_at, old.alerted_at)
 
 
 def conclude(db: Session, done: list[Row]) -> list[str]:

@@ -55,11 +55,10 @@ def score(requests: Sequence[Request]) -> list[Scored]:
     mine, endpoints = [], []
     if batch:
         with writing() as db:
-            written = recording.write(db, batch)
-            mine = [row for row in batch if row["id"] in written]
+            mine = recording.write(db, batch)
             endpoints = recording.conclude(db, [row for row in mine if row["state"] == "done"])
             if len(mine) < len(batch):  # A repeat, or another worker was quicker.
-                known |= recording.stored(db, places.keys() - written)
+                known |= recording.stored(db, places.keys() - {row["id"] for row in mine})
     known |= {row["id"]: row for row in mine}
     recovering = {places[row["id"]] for row in mine if row["state"] == "recovering"}
     return [
@@ -105,12 +104,12 @@ def _row(
     began: float,
 ) -> Row:
     reply, now = request.reply, time.time()
-    accepted = earlier["created_at"] if earlier and earlier["state"] == "pending" else now
     if isinstance(result, VoicedriftError):
+        accepted = earlier["created_at"] if earlier and earlier["state"] == "pending" else now
         return failure(reply, result, waited=now - accepted)
     assert isinstance(terms, Terms)
     verdict = {
-        "created_at": accepted,
+        "created_at": now,
         "fingerprint_version": terms.version,
         "threshold": terms.threshold,
         "score": result.score,
@@ -126,7 +125,7 @@ def _row(
         seconds = RECOVERY_SECONDS if request.seconds is None else request.seconds
         return rows.open_row(reply, **verdict, state="recovering", recover_by=began + seconds)
     outcome = "blocked" if terms.action == "block" else "warned"
-    return rows.new_row(reply, **verdict, state="done", outcome=outcome, alerted_at=accepted)
+    return rows.new_row(reply, **verdict, state="done", outcome=outcome, alerted_at=now)
 
 
 def failure(reply: Submission, error: VoicedriftError, waited: float = 0) -> Row:
