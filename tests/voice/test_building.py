@@ -128,7 +128,7 @@ def test_a_voice_in_any_script_is_told_from_other_languages(language):
 
 
 def test_the_kernel_is_the_weighted_product_of_terms():
-    terms = extract(PLAIN[:80]).terms
+    terms = extract(PLAIN[:80]).terms.matrix
     used, columns = np.unique(terms.slots, return_inverse=True)
     dense = np.zeros((80, len(used)))
     dense[terms.rows, columns] = terms.values

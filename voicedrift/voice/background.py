@@ -45,9 +45,9 @@ class Background(NamedTuple):
 
     def weights(self, own: Features) -> Floats:
         """How much each reply counts against a voice: the closer, the more it has to teach."""
-        terms, count = own.terms, len(own.habits)
+        terms, count = own.terms.matrix, len(own.habits)
         centroid = sums(terms.slots, terms.values, SLOTS) * SLOT_WEIGHTS / count
-        likeness = self.features.terms.dot(centroid, len(self.voices))
+        likeness = self.features.terms.matrix.dot(centroid, len(self.voices))
 
         with_itself = (terms.values**2 * SLOT_WEIGHTS[terms.slots]).sum() / count
         own_likeness = (terms.dot(centroid, count).sum() - with_itself) / max(count - 1, 1)

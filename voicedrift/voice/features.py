@@ -33,12 +33,8 @@ def extract(texts: Sequence[str]) -> Features:
 
 
 def join(parts: Sequence[Features]) -> Features:
-    firsts = np.cumsum([0] + [len(part.habits) for part in parts[:-1]])
     terms = Terms(
-        np.concatenate(
-            [part.terms.rows + first for part, first in zip(parts, firsts, strict=True)]
-        ),
         np.concatenate([part.terms.slots for part in parts]),
-        np.concatenate([part.terms.values for part in parts]),
+        np.concatenate([part.terms.counts for part in parts]),
     )
     return Features(terms, np.concatenate([part.habits for part in parts]))

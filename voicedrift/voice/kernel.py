@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from voicedrift.voice.terms import SLOTS, VIEW_OF_SLOT, VIEWS, Floats, Terms, sums
+from voicedrift.voice.terms import SLOTS, VIEW_OF_SLOT, VIEWS, Floats, Matrix, Terms, sums
 
 SLOT_WEIGHTS = np.array([view.ridge for view in VIEWS])[VIEW_OF_SLOT]
 
@@ -13,11 +13,12 @@ _COMMON = 24
 
 def centroid(terms: Terms, members: NDArray[np.bool_]) -> Floats:
     """The mean of some replies, scaled so that a plain dot product is the kernel."""
-    totals = sums(terms.slots, terms.values * members[terms.rows], SLOTS)
+    rows, slots, values = terms.matrix
+    totals = sums(slots, values * members[rows], SLOTS)
     return np.asarray(totals * np.sqrt(SLOT_WEIGHTS) / members.sum())
 
 
-def gram(terms: Terms, count: int) -> Floats:
+def gram(terms: Matrix, count: int) -> Floats:
     rows, slots, values = terms.take(SLOT_WEIGHTS[terms.slots].nonzero()[0])
     values = values * np.sqrt(SLOT_WEIGHTS[slots])
     common_slots = np.bincount(slots, minlength=SLOTS) > _COMMON
@@ -25,11 +26,11 @@ def gram(terms: Terms, count: int) -> Floats:
 
     dense = np.zeros((count, common_slots.sum()), np.float32)
     dense[rows[common], (common_slots.cumsum() - 1)[slots[common]]] = values[common]
-    rare = Terms(rows[~common], slots[~common], values[~common])
+    rare = Matrix(rows[~common], slots[~common], values[~common])
     return np.asarray(dense @ dense.T + _sparse_gram(rare, count), np.float64)
 
 
-def _sparse_gram(terms: Terms, count: int) -> Floats:
+def _sparse_gram(terms: Matrix, count: int) -> Floats:
     rows, slots, values = terms.take(terms.slots.argsort())
     slots = np.append(slots, -1)
     half = np.zeros(count * count)

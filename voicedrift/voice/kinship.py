@@ -40,7 +40,7 @@ def _kinship(own: list[str], logged: list[str], neighbours: list[int]) -> float:
     sides = np.eye(3).repeat([len(own), len(logged), len(neighbours)], axis=0)
     # Leaving out each reply's likeness to itself makes the cosine independent of the sample sizes.
     pairs = 1 - np.eye(len(sides))
-    totals = sides.T @ (gram(features.terms, len(sides)) * pairs) @ sides
+    totals = sides.T @ (gram(features.terms.matrix, len(sides)) * pairs) @ sides
     means = totals / np.maximum(sides.T @ pairs @ sides, 1)
     departures = means[:2, :2] - means[:2, 2] - means[:2, 2:] + means[2, 2]
     return float(departures[0, 1] / np.sqrt(np.maximum(departures.diagonal(), 1e-3).prod()))

@@ -10,10 +10,10 @@ from voicedrift.voice.calibration import Calibration
 from voicedrift.voice.features import Features
 from voicedrift.voice.habits import LENGTH, Usual
 from voicedrift.voice.packing import Arrays
-from voicedrift.voice.terms import Floats, sums
+from voicedrift.voice.terms import Floats
 
 # A weight takes one byte. Squaring gives the many small weights finer steps than the few large.
-_LEVELS = np.arange(-127, 128) * np.abs(np.arange(-127, 128)) / 127**2
+_ZERO = np.array(127, np.int16)
 
 
 @dataclass(frozen=True)
@@ -30,12 +30,20 @@ class Model:
         return cls(levels.round().astype(np.uint8), largest, usual, calibration)
 
     def weights(self, slots: NDArray[np.integer]) -> Floats:
-        return (_LEVELS * self.largest_weight).take(self.levels.take(slots))
+        return self._steps(slots).astype(np.float64) * self._step
+
+    @property
+    def _step(self) -> float:
+        return self.largest_weight / 127**2
+
+    def _steps(self, slots: NDArray[np.integer]) -> NDArray[np.int16]:
+        signed: NDArray[np.int16] = self.levels.take(slots) - _ZERO
+        return signed * np.abs(signed)
 
     def fits(self, features: Features) -> Floats:
         """How well each reply fits the voice, before calibration: higher is better."""
         terms, habits = features
-        wording = sums(terms.rows, terms.values * self.weights(terms.slots), len(habits))
+        wording = terms.totals(self._steps(terms.slots)) * self._step
         return wording - self.usual.penalty(habits)
 
     def deviations(self, features: Features) -> Floats:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -38,21 +39,19 @@ def token_table() -> NDArray[np.float32]:
     return table.astype(np.float32)
 
 
-def tokenize(text: str) -> list[int]:
-    return _tokenizer().encode(text, add_special_tokens=False, encode_special_tokens=True).ids
-
-
-def embed_tokens(tokens: Sequence[Sequence[int]]) -> NDArray[np.float32]:
-    table = token_table()
-    sums = np.empty((len(tokens), DIMENSION), np.float32)
-    for row, ids in zip(sums, tokens, strict=True):
-        table.take(ids, axis=0).sum(axis=0, out=row)
-    return unit(sums)
+def tokenize(text: str) -> NDArray[np.int64]:
+    encoded = _tokenizer().encode(text, add_special_tokens=False, encode_special_tokens=True)
+    return cast("NDArray[np.int64]", np.from_dlpack(encoded.ids_dlpack))
 
 
 def embed_locally(texts: Sequence[str]) -> NDArray[np.float32]:
     """One vector of unit length for each text; zeros for an empty one."""
-    return embed_tokens([tokenize(tidy(storable(text))) for text in texts])
+    table, sums = token_table(), np.empty((len(texts), DIMENSION), np.float32)
+    for row, text in zip(sums, texts, strict=True):
+        ids = tokenize(tidy(storable(text)))
+        # A product for each text: three times as quick as `sum`, and the same in any batch.
+        np.dot(np.ones(len(ids), np.float32), table.take(ids, axis=0), out=row)
+    return unit(sums)
 
 
 def unit(rows: NDArray[np.float32]) -> NDArray[np.float32]:

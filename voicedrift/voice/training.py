@@ -58,7 +58,9 @@ def train(features: Features, groups: Sequence[Hashable], bank: Background) -> T
     for fold in np.unique(folds):
         held = folds == fold
         weights, usual = trainer.fit(without=held)
-        fits[held] = (features.terms.dot(weights, count) - usual.penalty(features.habits))[held]
+        fits[held] = (features.terms.matrix.dot(weights, count) - usual.penalty(features.habits))[
+            held
+        ]
 
     weights, usual = trainer.fit(without=np.zeros(count, bool))
     lengths = features.habits[:, LENGTH]
@@ -84,19 +86,19 @@ class _Trainer:
     ) -> None:
         self.features, own = features, len(groups)
         self.is_own = np.arange(len(features.habits)) < own
-        self.terms = join([features, bank.features.pick(neighbours)]).terms
+        self.terms = join([features, bank.features.pick(neighbours)]).terms.matrix
         self.kernel = gram(self.terms, len(self.is_own) + len(neighbours))
         ridges = np.full(len(self.kernel), _BANK_RIDGE)
         ridges[: len(self.is_own)] = np.where(self.is_own, _OWN_RIDGE, _CONTRAST_RIDGE)
         self.inverse = np.linalg.inv(self.kernel + np.diag(ridges))
         self.groups = independent_groups(groups, self.kernel[:own, :own])
 
-        rows, slots, values = bank.features.terms
+        rows, slots, values = bank.features.terms.matrix
         shares = (bank_weights / bank_weights.sum())[rows]
         self.bank_shares = _shares(sums(slots, shares, SLOTS))
         self.ordinary = _ORDINARY * sums(slots, shares * values, SLOTS) * SLOT_WEIGHTS
         # A term counts once for each group: repeated within a conversation, it is the subject.
-        rows, slots, _ = features.terms
+        rows, slots, _ = features.terms.matrix
         self.counted = rows >= own
         cells = self.groups[rows[rows < own]] * SLOTS + slots[rows < own]
         self.counted[np.unique(cells, return_index=True)[1]] = True
@@ -119,7 +121,7 @@ class _Trainer:
 
     def _ratios(self, own: NDArray[np.bool_], contrast: NDArray[np.bool_], trust: float) -> Floats:
         """The log of how much more often this voice uses each term than others do."""
-        rows, slots, _ = self.features.terms
+        rows, slots, _ = self.features.terms.matrix
         seen = np.bincount(slots[own[rows] & self.counted], minlength=SLOTS).astype(np.float64)
         others = _shares(np.bincount(slots[contrast[rows]], minlength=SLOTS).astype(np.float64))
         expected = (trust * others + (1 - trust) * self.bank_shares) * _view_totals(seen)

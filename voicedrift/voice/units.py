@@ -73,9 +73,19 @@ _RANGES = {
     Kind.GLYPH: [(0xE00, 0x10A0), (0x1780, 0x1800), (0x3040, 0x3100), (0x3400, 0xA000)],
     Kind.EMOJI: [(0x2600, 0x27C0), (0x1F000, 0x1FB00)],
 }
-GOLDEN = np.uint32(0x9E3779B1)
+
+
+def constant(value: int) -> Hashes:
+    """numpy converts a plain number anew on each use, which doubles a small operation's time."""
+    return np.array(value, np.uint32)
+
+
+GOLDEN = constant(0x9E3779B1)
+_HALF, _CODE_BITS = constant(15), constant(21)
+_NUMBER, _SPACE = np.array(Kind.NUMBER, np.uint8), np.array(Kind.SPACE, np.uint8)
+_KIND_COUNT = np.array(len(Kind), np.intp)
 _CHARACTERS = 0x20000
-_BATCH_REPLIES, _BATCH_CHARS = 256, 60_000
+BATCH_REPLIES, _BATCH_CHARS = 256, 60_000
 
 
 @cache
@@ -115,7 +125,7 @@ def batches(texts: Sequence[str]) -> Iterator[slice]:
     """Runs of texts small enough that their arrays stay in the processor's cache."""
     first = size = 0
     for index, text in enumerate(texts):
-        if index > first and (size + len(text) > _BATCH_CHARS or index - first == _BATCH_REPLIES):
+        if index > first and (size + len(text) > _BATCH_CHARS or index - first == BATCH_REPLIES):
             yield slice(first, index)
             first, size = index, 0
         size += len(text)
@@ -126,7 +136,7 @@ def batches(texts: Sequence[str]) -> Iterator[slice]:
 def mix(values: Hashes) -> Hashes:
     """Spread each value's bits over its hash."""
     values = values * GOLDEN
-    return (values ^ values >> 15) * GOLDEN
+    return (values ^ values >> _HALF) * GOLDEN
 
 
 def _codes(text: str) -> Hashes:
@@ -141,18 +151,20 @@ def split(texts: Sequence[str]) -> Units:
     code_rows = np.arange(len(texts), dtype=np.uint32).repeat([len(one) + 2 for one in texts])
     kinds = _kinds().take(codes, mode="clip")
 
-    in_word = kinds <= Kind.NUMBER.value
-    opens = np.ones(len(codes), bool)
-    opens[1:] = ~(in_word[1:] & in_word[:-1])
-    bounds = opens.nonzero()[0]
-    lengths = np.ones(len(bounds), np.intp)
-    lengths[:-1] = bounds[1:] - bounds[:-1]
-    places = np.arange(len(codes)) - bounds.repeat(lengths)
-    letters = mix(_codes(joined.lower()) + (places.astype(np.uint32) << np.uint32(21)))
-    hashes = np.add.reduceat(letters, bounds, dtype=np.uint32)
+    # A unit starts and ends wherever the characters on either side are not both of a word.
+    in_word, seen = kinds <= _NUMBER, kinds != _SPACE
+    apart = np.ones(len(codes) + 1, bool)
+    apart[1:-1] = ~(in_word[1:] & in_word[:-1])
+    opens = apart[:-1] & seen
+    starts, ends = opens.nonzero()[0], (apart[1:] & seen).nonzero()[0]
 
-    kept = (kinds[bounds] != Kind.SPACE.value).nonzero()[0]
-    starts = bounds[kept]
+    # Its hash is the sum of its characters' hashes, each with its place in the unit.
+    places = np.arange(len(codes), dtype=np.uint32)
+    places -= np.maximum.accumulate(places * opens)
+    letters = mix(_codes(joined.lower()) + (places << _CODE_BITS))
+    running = letters.cumsum(dtype=np.uint32)
+    hashes = running[ends] - running[starts] + letters[starts]
+
     unit_kinds = _refine(kinds[starts], kinds.take(starts + 1, mode="clip"))
     return Units(
         text,
@@ -161,9 +173,9 @@ def split(texts: Sequence[str]) -> Units:
         code_rows,
         code_rows[starts],
         starts,
-        lengths[kept],
+        ends - starts + 1,
         unit_kinds,
-        hashes[kept],
+        hashes,
     )
 
 
@@ -187,4 +199,5 @@ def _contexts() -> NDArray[np.uint8]:
 
 def _refine(firsts: NDArray[np.uint8], seconds: NDArray[np.uint8]) -> NDArray[np.uint8]:
     before = np.concatenate((firsts[:1], firsts[:-1]))
-    return _contexts()[before, firsts, seconds]
+    size = _KIND_COUNT
+    return _contexts().take((before * size + firsts) * size + seconds)
