@@ -14,6 +14,7 @@ from voicedrift.settings import settings
 Arguments = ParamSpec("Arguments")
 
 app = create_app(settings().broker_url)
+app.conf.task_routes = [lambda name, *_, **__: app.tasks[name].own_queue]
 log = get_task_logger("voicedrift.tasks")
 
 
@@ -34,6 +35,6 @@ def task(queue: str, **options: Any) -> Callable[[Callable[Arguments, str | None
                 return f"postponed: {error.code}"
 
         name = f"voicedrift.{function.__name__}"
-        return app.task(name=name, queue=queue, shared=False, lazy=False, **options)(run)
+        return app.task(name=name, own_queue=queue, shared=False, lazy=False, **options)(run)
 
     return declare

@@ -101,7 +101,7 @@ class Pool(BasePool):
         accept_callback: Any = None,
         **_: Any,
     ) -> None:
-        queue = self.app.tasks[args[0]].queue
+        queue = self.app.tasks[args[0]].own_queue
         # After the interpreter has begun to exit, the work is left to the next start's sweep.
         with suppress(RuntimeError):
             running = self._executors[queue].submit(
