@@ -1,15 +1,20 @@
+import base64
+import time
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
+from sqlalchemy import text
 from standardwebhooks.webhooks import WebhookVerificationError
 
 from tests.support import voices
 from tests.support.servers import eventually
 from tests.support.services import answer, change, request, rows
 from voicedrift.models import Attempt, Delivery, Endpoint
+from voicedrift.models.database import reading, writing
 from voicedrift.services import sweep
 from voicedrift.services.live import scoring
-from voicedrift.services.webhooks import deliveries, endpoints
+from voicedrift.services.webhooks import deliveries, endpoints, events
 from voicedrift.text import quoted_phrases
 
 OFF = voices.OFF_VOICE[0]
@@ -60,7 +65,11 @@ def test_an_endpoint_chooses_its_events_and_personas(subscribe, add_persona, rec
     ]
 
 
-def test_retries_keep_their_id_span_over_a_day_and_can_be_replayed(db, subscribe, receiver):
+def test_retries_keep_their_id_span_over_a_day_and_can_be_replayed(
+    db, subscribe, receiver, monkeypatch
+):
+    stopped = time.time()
+    monkeypatch.setattr(deliveries, "time", SimpleNamespace(time=lambda: stopped))
     endpoint = subscribe()
     receiver.status = 500
     answer(OFF)
@@ -125,7 +134,10 @@ def test_both_secrets_verify_until_the_overlap_ends(subscribe, receiver):
         after.verify(old.secret)
 
 
-def test_slack_gets_one_digest_with_names_as_text(db, subscribe, add_persona, receiver):
+def test_slack_gets_one_digest_with_names_as_text(
+    db, subscribe, add_persona, receiver, monkeypatch
+):
+    monkeypatch.setattr(events, "DIGEST_SECONDS", 10**10)  # So that none falls due by the clock.
     add_persona("<!channel>")
     subscribe(format="slack")
     [first, *_] = scoring.score([request(OFF, "<!channel>") for _ in range(150)])
@@ -138,3 +150,43 @@ def test_slack_gets_one_digest_with_names_as_text(db, subscribe, add_persona, re
     assert (failed.body, failed.headers["webhook-id"]) == (sent.body, sent.headers["webhook-id"])
     assert "&lt;!channel&gt;: 150 × reply.drifted" in sent.event["text"]
     assert {delivery.state for delivery in rows(Delivery)} == {"delivered"}
+
+
+@pytest.mark.parametrize(
+    ("login", "sent"),
+    [("zoë:пароль", "zoë:пароль"), ("me:%C3%A9%40:x", "me:é@:x"), ("token", "token:")],
+)
+def test_a_login_in_the_url_is_sent_in_utf_8(configure, receiver, login, sent):
+    url = receiver.url.replace("//", f"//{login}@")
+    endpoint = endpoints.add(endpoints.NewEndpoint(url=url, allow_private=True))
+    assert deliveries.test(endpoint.id).error is None
+    scheme, encoded = receiver.received[0].headers["authorization"].split()
+    assert (scheme, base64.b64decode(encoded)) == ("Basic", sent.encode())
+
+
+@pytest.mark.parametrize("db", ["postgresql"], indirect=True)
+def test_an_endpoint_removed_during_an_announcement_leaves_no_delivery(db, subscribe):
+    def waits_for_a_lock():
+        with reading() as session:
+            return session.scalar(text("SELECT count(*) FROM pg_locks WHERE NOT granted"))
+
+    endpoint = subscribe()
+    with ThreadPoolExecutor() as threads, writing() as session:
+        assert events.announce(session, [events.News("run.finished", "r", {})]) == [endpoint.id]
+        removal = threads.submit(endpoints.remove, endpoint.id)
+        eventually(lambda: removal.done() or waits_for_a_lock())
+    removal.result()
+    assert rows(Endpoint) == rows(Delivery) == []
+
+
+def test_an_endpoint_removed_during_a_delivery_leaves_no_attempt(db, subscribe, receiver):
+    endpoint = subscribe()
+    answer(OFF)
+    receiver.answering.clear()
+    with ThreadPoolExecutor() as threads:
+        sending = threads.submit(deliveries.deliver, endpoint.id)
+        eventually(lambda: receiver.received)
+        endpoints.remove(endpoint.id)
+        receiver.answering.set()
+        assert not sending.result()
+    assert rows(Delivery) == rows(Attempt) == []

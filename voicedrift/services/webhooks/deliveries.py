@@ -100,7 +100,8 @@ def _digest(endpoint: Endpoint) -> list[_Message]:
 
 
 def _record(db: Session, endpoint: Endpoint, messages: list[_Message], posts: list[Posted]) -> None:
-    if not messages:
+    still_there = select(Endpoint.id).where(Endpoint.id == endpoint.id)
+    if not messages or not db.scalar(still_there.with_for_update(read=True, key_share=True)):
         return
     now, table = time.time(), table_of(Delivery)
     attempts, outcomes = [], []

@@ -1,4 +1,4 @@
-"""Adding, listing, testing and removing endpoints, and replaying what they missed."""
+"""Adding, listing and removing endpoints, rotating secrets, and replaying what they missed."""
 
 import base64
 import secrets
@@ -67,11 +67,19 @@ def infos() -> list[EndpointInfo]:
 
 
 def remove(endpoint_id: str) -> None:
-    own = col(Delivery.endpoint_id) == endpoint_id
+    # Its long history goes first, since alerts wait from the endpoint's deletion to the commit.
+    with writing() as db:
+        _delete_deliveries(db, endpoint_id)
     with writing() as db:
         db.delete(_find(db, endpoint_id))
-        db.exec(delete(Attempt).where(col(Attempt.delivery_id).in_(select(Delivery.id).where(own))))
-        db.exec(delete(Delivery).where(own))
+        db.flush()
+        _delete_deliveries(db, endpoint_id)
+
+
+def _delete_deliveries(db: Session, endpoint_id: str) -> None:
+    own = col(Delivery.endpoint_id) == endpoint_id
+    db.exec(delete(Attempt).where(col(Attempt.delivery_id).in_(select(Delivery.id).where(own))))
+    db.exec(delete(Delivery).where(own))
 
 
 def rotate(endpoint_id: str) -> EndpointSecret:

@@ -27,7 +27,8 @@ EventType = Literal[
 #: A Slack endpoint gets at most one message in this time.
 DIGEST_SECONDS = 900
 
-_ENDPOINTS = table_of(Endpoint).select()
+# The lock holds up only an endpoint's removal, which then sees the deliveries made for it.
+_ENDPOINTS = table_of(Endpoint).select().with_for_update(read=True, key_share=True)
 
 
 class News(NamedTuple):

@@ -1,5 +1,6 @@
 """One signed POST, by the Standard Webhooks scheme, to a public address unless told otherwise."""
 
+import base64
 import ipaddress
 import json
 import logging
@@ -9,7 +10,7 @@ from contextvars import ContextVar
 from datetime import UTC, datetime
 from functools import cache
 from typing import Any, NamedTuple
-from urllib.parse import unquote
+from urllib.parse import unquote_to_bytes
 
 import urllib3
 from standardwebhooks.webhooks import Webhook
@@ -149,10 +150,16 @@ def _headers(endpoint: Endpoint, webhook_id: str, body: bytes) -> dict[str, str]
     if endpoint.old_secret and endpoint.old_secret_until > now.timestamp():
         secrets.append(endpoint.old_secret)
     signatures = [Webhook(secret).sign(webhook_id, now, body.decode()) for secret in secrets]
-    login = parse_url(endpoint.url).auth
-    return {
+    headers = {
         "content-type": "application/json",
+        "user-agent": "voicedrift",
         "webhook-id": webhook_id,
         "webhook-timestamp": str(int(now.timestamp())),
         "webhook-signature": " ".join(signatures),
-    } | urllib3.make_headers(user_agent="voicedrift", basic_auth=login and unquote(login))
+    }
+    if login := parse_url(endpoint.url).auth:
+        # In UTF-8, and with the colon even if there is no password, as curl sends it.
+        user, _, password = login.partition(":")
+        encoded = base64.b64encode(unquote_to_bytes(f"{user}:{password}"))
+        headers["authorization"] = f"Basic {encoded.decode()}"
+    return headers
