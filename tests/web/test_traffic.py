@@ -3,10 +3,12 @@ from datetime import UTC, datetime
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
+from sqlalchemy.event import listens_for
 
 from tests.support import services, voices
 from tests.support.servers import eventually
 from voicedrift.models import Reply
+from voicedrift.models.database import database, reading
 from voicedrift.services.live import traffic
 
 
@@ -40,6 +42,34 @@ def test_pages_neither_skip_nor_repeat_replies_received_at_one_moment(db, add_pe
         page = traffic.verdicts(traffic.VerdictFilter(limit=2, cursor=cursor))
         seen, cursor = seen + [item.id for item in page.items], page.next_cursor
     assert (sorted(seen), cursor) == (sorted(made), None)
+
+
+def test_a_personas_alerts_are_told_by_outcome_even_at_one_moment(db, add_persona):
+    add_persona()
+    add_persona("strict", action="block")
+    warned, blocked = (services.answer(voices.DRAFT, name).id for name in ("moss", "strict"))
+    services.change(Reply, alerted_at=1000)
+
+    def found(persona, outcome):
+        wanted = traffic.VerdictFilter(persona=persona, outcome=outcome)
+        return [item.id for item in traffic.alerts(wanted).items]
+
+    assert (found("moss", "warned"), found("moss", "blocked")) == ([warned], [])
+    assert (found("strict", "warned"), found("strict", "blocked")) == ([], [blocked])
+
+
+def test_sqlite_rules_out_a_personas_other_outcomes_by_their_index(configure):
+    asked = []
+
+    @listens_for(database().engine, "before_cursor_execute")
+    def note(connection, cursor, statement, values, *_):
+        asked.append((f"EXPLAIN QUERY PLAN {statement}", values))
+
+    traffic.alerts(traffic.VerdictFilter(persona="moss", outcome="blocked"))
+    with reading() as session:
+        plan = str(session.connection().exec_driver_sql(*asked[-1]).all())
+    assert "voicedrift_reply_persona_alert" in plan
+    assert "COVERING INDEX voicedrift_reply_outcome" in plan
 
 
 @pytest.mark.parametrize(

@@ -1,15 +1,15 @@
 """Stored verdicts as an operator reads them: with their text, filtered, and in conversations."""
 
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from pydantic import BaseModel, Field
 from sqlalchemy.orm import aliased
-from sqlmodel import col, func, select, tuple_, update
+from sqlmodel import case, col, func, select, tuple_, update
 
 from voicedrift.errors import NotFound
 from voicedrift.models import Event, Reply
-from voicedrift.models.database import reading, writing
+from voicedrift.models.database import database, reading, writing
 from voicedrift.schemas import Id, Moment, Outcome, Verdict
 from voicedrift.services.live import rows, slow_drift
 from voicedrift.services.live.replies import Undecided
@@ -80,14 +80,25 @@ def alerts(wanted: VerdictFilter) -> Page[Transcript]:
 
 
 def _transcripts(query: Any, moment: Any, wanted: VerdictFilter) -> Page[Transcript]:
-    query = query.where(Reply.state == "done")
+    fits: Any = col(Reply.state) == "done"
     if wanted.outcome:
-        query = query.where(Reply.outcome == wanted.outcome)
-    return _page(query, Reply, moment, wanted, _transcript)
+        fits &= col(Reply.outcome) == wanted.outcome
+        narrowed = wanted.persona or wanted.conversation_id
+        if narrowed and moment is Reply.alerted_at and database().is_sqlite:
+            fits = case((_outcome_at_same_moment(wanted.outcome), fits))
+    return _page(query.where(fits), Reply, moment, wanted, _transcript)
+
+
+def _outcome_at_same_moment(outcome: Outcome) -> Any:
+    """SQLite takes one index for a table, so it would read each of a persona's alerts to learn its
+    outcome. Asked first, the index of outcomes rules most of them out unread."""
+    other = aliased(Reply)
+    same = select(other.alerted_at).where(other.alerted_at == Reply.alerted_at)
+    return same.where(other.outcome == outcome).exists()
 
 
 def episodes(wanted: EpisodeFilter) -> Page[Episode]:
-    types = [wanted.type] if wanted.type else ["conversation.drifted", "persona.drifted"]
+    types = [wanted.type] if wanted.type else get_args(EpisodeType)
     query = select(Event).where(col(Event.type).in_(types))
     return _page(
         query, Event, col(Event.created_at), wanted, lambda row: Episode(**row.model_dump())
