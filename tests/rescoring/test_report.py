@@ -67,7 +67,9 @@ def test_the_report_names_where_drift_gathers_and_nothing_else(large_chunks, is_
     ("bad", "good", "tone"), [(5, 95, "good"), (15, 85, "warn"), (50, 50, "bad"), (1, 4, "")]
 )
 def test_the_rate_is_read_against_that_of_a_bot_in_voice(large_chunks, bad, good, tone):
-    assert story.reading(findings(rescore([BAD] * bad + [GOOD] * good))).tone == tone
+    reading = story.reading(findings(rescore([BAD] * bad + [GOOD] * good)))
+    assert reading.tone == tone
+    assert ("voicedrift calibrate" in reading.sentence) == (tone in ("warn", "bad"))
 
 
 def test_a_report_leaves_out_what_the_log_lacks(moss):

@@ -19,6 +19,11 @@ _SIGMAS = 4
 _LEAST_REPLIES = 20
 _LEAST_GAP = 0.03
 _TIME_FORMATS = {"year": "%Y", "month": "%b %Y", "day": "%d %b"}
+_TWO_CAUSES = (
+    "Either the bot has drifted, or its fingerprint was built on other kinds of reply than this "
+    "log holds. Read the replies below: if they sound right, “voicedrift calibrate” teaches the "
+    "fingerprint from this log."
+)
 
 
 class Reading(NamedTuple):
@@ -44,18 +49,16 @@ def reading(run: Findings) -> Reading | None:
     ):
         return None
     usual = sum(_USUAL[p.threshold] * p.judged for p in run.personas) / run.judged
-    basis = f"Even a bot that stays in voice has about {usual:.0%} of its replies flagged"
+    basis = f"On familiar topics, even a bot in voice has about {usual:.0%} of its replies flagged"
     sigma = math.sqrt(usual * (1 - usual) / run.judged)
     if run.alert_rate > max(2 * usual, usual + 3 * sigma) and run.alerts > 2:
         times = run.alert_rate / usual
         tone = "bad" if times > 4 else "warn"
-        return Reading(
-            tone, f"{basis}. This is {times:.0f} times that, which points to real drift."
-        )
+        return Reading(tone, f"{basis}. This is {times:.0f} times that. {_TWO_CAUSES}")
     if run.judged < _LEAST_REPLIES or run.alert_rate > 2 * usual:
         return Reading("", f"{basis}. This log is too short to tell whether it differs.")
     if run.alert_rate > 1.4 * usual:
-        return Reading("warn", f"{basis}. This is somewhat more: look at the replies below.")
+        return Reading("warn", f"{basis}. This is somewhat more. {_TWO_CAUSES}")
     return Reading("good", f"{basis}, so this rate is no sign of drift.")
 
 
