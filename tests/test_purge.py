@@ -3,12 +3,16 @@
 import os
 import pty
 import random
+import re
+import sqlite3
 import subprocess
 import time
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
 
 import pytest
 from click.testing import CliRunner
+from sqlalchemy.event import listens_for
+from tenacity import stop_after_attempt
 
 from tests.rescoring.steps import BAD, GOOD, feed, rescore, verdicts, work
 from tests.support import services
@@ -16,9 +20,10 @@ from tests.support.system import BIN
 from voicedrift.cli import voicedrift
 from voicedrift.errors import InvalidInput
 from voicedrift.models import Attempt, Chunk, Delivery, Event, Reply, Run, Tally
-from voicedrift.models.database import writing
+from voicedrift.models.base import table_of
+from voicedrift.models.database import database, writing
 from voicedrift.schemas import Submission
-from voicedrift.services import purge
+from voicedrift.services import purge, scrubbing
 from voicedrift.services.live import replies, scoring
 from voicedrift.services.purge import Selection
 from voicedrift.services.rescoring import runs
@@ -119,7 +124,52 @@ def test_a_conversation_purged_from_a_run_under_way_is_not_in_its_results(db, ad
     assert [verdict["conversation_id"] for verdict in verdicts(run_id)] == ["b"]
 
 
-def test_purged_text_is_gone_from_the_database_files(add_persona, tmp_path):
+@pytest.fixture
+def on_disk(tmp_path):
+    def read():
+        # In another process: closing the file in this one would drop SQLite's locks on it.
+        return subprocess.check_output(["cat", *(tmp_path / "home").iterdir()])
+
+    return read
+
+
+@pytest.fixture
+def vacuums(configure):
+    """Each VACUUM that the database is asked for."""
+    seen = []
+
+    @listens_for(database().engine, "before_cursor_execute")
+    def note(connection, cursor, statement, *_):
+        seen.extend(re.findall("VACUUM", statement))
+
+    return seen
+
+
+@pytest.fixture
+def moved_rows(configure, on_disk):
+    """Replies of every size, deleted as `secure_delete` alone would. Lists those still on disk."""
+    pick = random.Random(1)
+    sizes = [5, 10, 20, 40, 80] * 4 + [300, 430, 900]
+    with writing() as session:
+        fixed = {"digest": "d", "said_at": 0, "created_at": 0, "state": "done"}
+        made = [
+            fixed | {"id": f"r{n}", "persona": pick.choice("abc"), "draft": f"<{n:06}> " * size}
+            for n, size in enumerate(pick.choices(sizes, k=6000))
+        ]
+        session.connection().execute(table_of(Reply).insert(), made)
+
+    def deleted_but_readable():
+        found = {f"r{int(number)}" for number in re.findall(rb"<(\d{6})>", on_disk())}
+        return found - stored_ids()
+
+    for name in "ab":
+        purge.purge(Selection(persona=name), rewrite=False)
+    assert scrubbing.empty_journal()
+    assert deleted_but_readable(), "this SQLite leaves no stray copies"
+    return deleted_but_readable
+
+
+def test_purged_text_is_gone_from_the_database_files(add_persona, on_disk, vacuums):
     add_persona()
     pick = random.Random(1)
     names = [pick.choice(["quokka", "wombat", "numbat"]) for _ in range(1500)]
@@ -129,26 +179,49 @@ def test_purged_text_is_gone_from_the_database_files(add_persona, tmp_path):
     # Rows that change size move between pages, and that leaves copies behind.
     scoring.score(asked)
     rescore(StoredTraffic(None))
-
-    def is_on_disk(word):
-        return any(word in path.read_bytes() for path in (tmp_path / "home").iterdir())
-
     for name in ("quokka", "wombat"):
-        assert is_on_disk(f"{name}word".encode())
+        assert f"{name}word".encode() in on_disk()
         assert purge.purge(Selection(conversation=name)).overwritten
-        assert not is_on_disk(name.encode())
-    assert is_on_disk(b"numbatword")
+        assert f"{name}word".encode() not in on_disk()
+    assert b"numbatword" in on_disk() and not vacuums
 
 
-def test_live_scoring_goes_on_during_a_purge(db, traffic):
-    scoring.score([services.request(BAD, "fern", id=f"more-{n}") for n in range(120)])
-    with ThreadPoolExecutor(1) as thread:
-        purging, left = thread.submit(purge.purge, Selection(persona="fern")), set()
-        while not purging.done():
-            assert services.answer(GOOD).judged
-            left.add(len(services.rows(Reply, Reply.persona == "fern")))
-    assert purging.result().replies == 124
-    assert left - {0, 124}
+def test_stray_copies_are_overwritten_with_no_vacuum_and_no_row_changed(moved_rows, vacuums):
+    before = [reply.model_dump() for reply in services.rows(Reply)]
+    assert purge.purge(Selection(persona="a")).overwritten
+    assert not moved_rows() and not vacuums
+    assert [reply.model_dump() for reply in services.rows(Reply)] == before
+
+
+def test_a_vacuum_takes_the_copies_that_could_not_be_overwritten(moved_rows, monkeypatch):
+    monkeypatch.setattr(scrubbing, "overwrite", lambda *_: None)
+    assert purge.purge(Selection(persona="a")).overwritten
+    assert not moved_rows()
+
+
+def test_a_purge_says_when_a_long_read_keeps_the_text_on_disk(traffic, monkeypatch):
+    monkeypatch.setattr(scrubbing._freeze_file.retry, "stop", stop_after_attempt(2))
+    with closing(sqlite3.connect(database().name, isolation_level=None)) as other:
+        other.execute("BEGIN")
+        other.execute("SELECT count(*) FROM voicedrift_reply").fetchall()
+        assert not purge.purge(Selection(persona="fern")).overwritten
+    assert purge.purge(Selection(persona="fern")).overwritten
+
+
+def test_live_scoring_goes_on_during_a_purge(db, traffic, monkeypatch):
+    scoring.score([services.request(BAD, "fern", id=f"more-{n}") for n in range(8)])
+    left = set()
+
+    @contextmanager
+    def then_score(in_turn=purge._in_turn):
+        with in_turn() as session:
+            yield session
+        assert services.answer(GOOD).judged
+        left.add(len(services.rows(Reply, Reply.persona == "fern")))
+
+    monkeypatch.setattr(purge, "_in_turn", then_score)
+    assert purge.purge(Selection(persona="fern")).replies == 12
+    assert left == {9, 6, 3, 0}
 
 
 def test_a_purge_needs_a_filter(configure):
