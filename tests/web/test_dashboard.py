@@ -67,12 +67,6 @@ def admin(visitor):
     return visitor
 
 
-@pytest.fixture
-def llm(configure, vendors):
-    configure(**vendors.env, VOICEDRIFT_LLM_MODEL="loopback")
-    return vendors
-
-
 def test_every_page_asks_for_a_key_and_shows_nothing(visitor, add_persona):
     add_persona()
     answer(voices.DRAFT, conversation_id="c")
@@ -329,3 +323,13 @@ def test_verdicts_without_text_still_show(configure, admin, add_persona):
     answer(voices.DRAFT, conversation_id="c")
     assert not any("unopened" in admin.read(path) for path in PAGES)
     assert "The text is not stored" in admin.read("/alerts")
+
+
+def test_a_bug_in_a_page_is_logged_without_the_text_it_quotes(admin, monkeypatch, caplog):
+    def trouble():
+        raise ValueError(voices.DRAFT)
+
+    monkeypatch.setattr(trends, "trouble", trouble)
+    response = admin.get("/")
+    assert response.status_code == 500 and "met a bug" in response.text
+    assert "ValueError" in caplog.text and "unopened" not in caplog.text + response.text

@@ -14,6 +14,7 @@ from starlette.exceptions import HTTPException
 from voicedrift import limits
 from voicedrift.errors import VoicedriftError
 from voicedrift.schemas import invalid
+from voicedrift.web.api.failures import unexpected
 from voicedrift.web.dashboard import sessions
 from voicedrift.web.dashboard.rendering import here, render
 
@@ -49,6 +50,8 @@ class OpenPage(APIRoute):
                 response = _error_page(error.status, str(error))
             except HTTPException as error:
                 response = _error_page(error.status_code, error.detail)
+            except Exception as error:
+                response = _error_page(500, str(unexpected(error)))
             for name, value in _HEADERS.items():
                 response.headers.setdefault(name, value)
             return response
