@@ -92,6 +92,7 @@ def _quantiles(values: list[float]) -> list[tuple[float, float]]:
 
 
 def _backlog(db: Session) -> Iterator[Metric]:
+    # `+ 0`, or the minimum is sought along the index of all replies, not among the few waiting.
     waiting = select(func.count(), func.min(col(Reply.created_at) + 0))
     count, oldest = db.exec(waiting.where(col(Reply.due_at).is_not(None))).one()
     failed = select(func.count()).where(col(Reply.error).is_not(None), Reply.state == "failed")

@@ -66,13 +66,13 @@ def summaries() -> list[PersonaSummary]:
 
 
 def detail(name: str) -> PersonaDetail:
-    light: Any = StoredFingerprint.data
+    bulky: Any = StoredFingerprint.data
     versions = select(StoredFingerprint).where(StoredFingerprint.persona == name)
     with reading() as db:
         persona = db.get(Persona, name)
         if persona is None:
             raise contracts.unknown(name)
-        stored = db.exec(versions.options(defer(light)).order_by(col(StoredFingerprint.version)))
+        stored = db.exec(versions.options(defer(bulky)).order_by(col(StoredFingerprint.version)))
         by_id = {row.id: row for row in stored}
         last = builds.latest(db, name)
         totals = trends.lifetime(db, name)
