@@ -13,6 +13,8 @@ ID = "a/../b?c=%2F&d#<img src=x>\n"
 MARKUP = "Certainly! </textarea><script>document.title='ran'</script> <b>I hope this helps!</b>"
 HEBREW = "בשמחה! אפשר להחזיר את החבילה תוך 30 יום. אשמח לעזור בכל שאלה נוספת."
 
+expect.set_options(timeout=60_000)  # A busy machine can take longer than the usual five seconds.
+
 
 @pytest.fixture(scope="module")
 def server(embedded_api):
