@@ -3,16 +3,12 @@
 import os
 import pty
 import random
-import re
-import sqlite3
 import subprocess
 import time
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 
 import pytest
 from click.testing import CliRunner
-from sqlalchemy.event import listens_for
-from tenacity import stop_after_attempt
 
 from tests.rescoring.steps import BAD, GOOD, feed, rescore, verdicts, work
 from tests.support import services
@@ -20,10 +16,9 @@ from tests.support.system import BIN
 from voicedrift.cli import voicedrift
 from voicedrift.errors import InvalidInput
 from voicedrift.models import Attempt, Chunk, Delivery, Event, Reply, Run, Tally
-from voicedrift.models.base import table_of
-from voicedrift.models.database import database, writing
+from voicedrift.models.database import writing
 from voicedrift.schemas import Submission
-from voicedrift.services import purge, scrubbing
+from voicedrift.services import purge
 from voicedrift.services.live import replies, scoring
 from voicedrift.services.purge import Selection
 from voicedrift.services.rescoring import runs
@@ -124,52 +119,7 @@ def test_a_conversation_purged_from_a_run_under_way_is_not_in_its_results(db, ad
     assert [verdict["conversation_id"] for verdict in verdicts(run_id)] == ["b"]
 
 
-@pytest.fixture
-def on_disk(tmp_path):
-    def read():
-        # In another process: closing the file in this one would drop SQLite's locks on it.
-        return subprocess.check_output(["cat", *(tmp_path / "home").iterdir()])
-
-    return read
-
-
-@pytest.fixture
-def vacuums(configure):
-    """Each VACUUM that the database is asked for."""
-    seen = []
-
-    @listens_for(database().engine, "before_cursor_execute")
-    def note(connection, cursor, statement, *_):
-        seen.extend(re.findall("VACUUM", statement))
-
-    return seen
-
-
-@pytest.fixture
-def moved_rows(configure, on_disk):
-    """Replies of every size, deleted as `secure_delete` alone would. Lists those still on disk."""
-    pick = random.Random(1)
-    sizes = [5, 10, 20, 40, 80] * 4 + [300, 430, 900]
-    with writing() as session:
-        fixed = {"digest": "d", "said_at": 0, "created_at": 0, "state": "done"}
-        made = [
-            fixed | {"id": f"r{n}", "persona": pick.choice("abc"), "draft": f"<{n:06}> " * size}
-            for n, size in enumerate(pick.choices(sizes, k=6000))
-        ]
-        session.connection().execute(table_of(Reply).insert(), made)
-
-    def deleted_but_readable():
-        found = {f"r{int(number)}" for number in re.findall(rb"<(\d{6})>", on_disk())}
-        return found - stored_ids()
-
-    for name in "ab":
-        purge.purge(Selection(persona=name), rewrite=False)
-    assert scrubbing.empty_journal()
-    assert deleted_but_readable(), "this SQLite leaves no stray copies"
-    return deleted_but_readable
-
-
-def test_purged_text_is_gone_from_the_database_files(add_persona, on_disk, vacuums):
+def test_purged_text_is_gone_from_the_database_files(add_persona, tmp_path):
     add_persona()
     pick = random.Random(1)
     names = [pick.choice(["quokka", "wombat", "numbat"]) for _ in range(1500)]
@@ -179,33 +129,15 @@ def test_purged_text_is_gone_from_the_database_files(add_persona, on_disk, vacuu
     # Rows that change size move between pages, and that leaves copies behind.
     scoring.score(asked)
     rescore(StoredTraffic(None))
+
+    def is_on_disk(word):
+        return any(word in path.read_bytes() for path in (tmp_path / "home").iterdir())
+
     for name in ("quokka", "wombat"):
-        assert f"{name}word".encode() in on_disk()
+        assert is_on_disk(f"{name}word".encode())
         assert purge.purge(Selection(conversation=name)).overwritten
-        assert f"{name}word".encode() not in on_disk()
-    assert b"numbatword" in on_disk() and not vacuums
-
-
-def test_stray_copies_are_overwritten_with_no_vacuum_and_no_row_changed(moved_rows, vacuums):
-    before = [reply.model_dump() for reply in services.rows(Reply)]
-    assert purge.purge(Selection(persona="a")).overwritten
-    assert not moved_rows() and not vacuums
-    assert [reply.model_dump() for reply in services.rows(Reply)] == before
-
-
-def test_a_vacuum_takes_the_copies_that_could_not_be_overwritten(moved_rows, monkeypatch):
-    monkeypatch.setattr(scrubbing, "overwrite", lambda *_: None)
-    assert purge.purge(Selection(persona="a")).overwritten
-    assert not moved_rows()
-
-
-def test_a_purge_says_when_a_long_read_keeps_the_text_on_disk(traffic, monkeypatch):
-    monkeypatch.setattr(scrubbing._freeze_file.retry, "stop", stop_after_attempt(2))
-    with closing(sqlite3.connect(database().name, isolation_level=None)) as other:
-        other.execute("BEGIN")
-        other.execute("SELECT count(*) FROM voicedrift_reply").fetchall()
-        assert not purge.purge(Selection(persona="fern")).overwritten
-    assert purge.purge(Selection(persona="fern")).overwritten
+        assert not is_on_disk(name.encode())
+    assert is_on_disk(b"numbatword")
 
 
 def test_live_scoring_goes_on_during_a_purge(db, traffic, monkeypatch):

@@ -15,12 +15,9 @@ from voicedrift.errors import InvalidInput
 from voicedrift.models import Attempt, Delivery, Event, Reply, Tally
 from voicedrift.models.base import table_of
 from voicedrift.models.database import database, reading, writing
-from voicedrift.services import scrubbing
 from voicedrift.services.rescoring import removal, runs
 
 _BATCH = 500
-_STRAYS_AT_ONCE = 20
-_SCRUBS = 3
 _reply, _event, _tally = table_of(Reply), table_of(Event), table_of(Tally)
 _delivery, _attempt = table_of(Delivery), table_of(Attempt)
 _IS_SETTLED = _reply.c.state.in_(["done", "failed"])
@@ -34,7 +31,9 @@ class Purged(BaseModel):
     tallies: int = 0
     run_replies: int = Field(0, description="Replies inside stored runs.")
     awaiting: int = Field(0, description="Old enough, but kept until they are scored.")
-    overwritten: bool = Field(False, description="Whether the text has left the database's files.")
+    overwritten: bool = Field(
+        False, description="Whether the bytes have left the database's files."
+    )
 
 
 @dataclass(frozen=True)
@@ -90,7 +89,7 @@ def count(selection: Selection) -> Purged:
 
 
 def purge(selection: Selection, *, rewrite: bool = True) -> Purged:
-    """Safe to interrupt and repeat. `rewrite` overwrites the text's traces in SQLite's files."""
+    """Safe to interrupt and repeat. Writers wait for the `rewrite` of a SQLite file."""
     deleted: Counter[str] = Counter()
     for ids in _batches(_reply.c.id, selection.replies()):
         with _in_turn() as db:
@@ -110,7 +109,7 @@ def purge(selection: Selection, *, rewrite: bool = True) -> Purged:
     for chunk_id in in_runs.chunks():
         with _in_turn() as db:
             deleted["run_replies"] += in_runs.remove(db, chunk_id)
-    overwritten = rewrite and database().is_sqlite and _scrub_files()
+    overwritten = rewrite and database().is_sqlite and _rewrite_files()
     totals = {**deleted, "awaiting": _awaiting(selection), "overwritten": overwritten}
     return Purged.model_validate(totals)
 
@@ -161,21 +160,9 @@ def _size(query: Any) -> int:
         return int(db.scalar(select(func.count()).select_from(query.subquery())) or 0)
 
 
-def _scrub_files() -> bool:
-    """Returns whether the deleted text has left SQLite's file and its journal."""
-    strays = scrubbing.strays()
-    for _ in range(_SCRUBS):
-        if not strays:
-            break
-        for start in range(0, len(strays), _STRAYS_AT_ONCE):
-            with _in_turn() as db:
-                for stray in strays[start : start + _STRAYS_AT_ONCE]:
-                    scrubbing.overwrite(db, stray)
-        # Live scoring may have changed a page meanwhile. Its own new strays are not purged text.
-        earlier = b"\0".join(text for stray in strays for text in stray.texts)
-        strays = scrubbing.strays()
-        strays = strays and [each for each in strays if any(t in earlier for t in each.texts)]
-    if strays:  # Better that writers wait than that text stays.
-        with reading() as db:
-            db.connection().exec_driver_sql("VACUUM")
-    return strays is not None and scrubbing.empty_journal()
+def _rewrite_files() -> bool:
+    """SQLite zeroes a deleted row, but not the copies left when it moved that row between pages,
+    nor those in its journal. Only a rewrite removes them."""
+    with reading() as db:
+        db.connection().exec_driver_sql("VACUUM")
+        return not db.connection().exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar()
