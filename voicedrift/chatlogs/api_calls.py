@@ -7,7 +7,7 @@ from typing import Any
 
 from voicedrift.chatlogs.columns import Columns, Fields
 from voicedrift.chatlogs.conversations import NO_TEXT, inherited, merged, skip
-from voicedrift.chatlogs.json_lines import structured
+from voicedrift.chatlogs.json_values import structured
 from voicedrift.chatlogs.messages import (
     ASSISTANT,
     UNREADABLE,

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from voicedrift import limits
 from voicedrift.chatlogs.decoding import decode, read_start
-from voicedrift.chatlogs.json_lines import parse
+from voicedrift.chatlogs.json_values import parse
 from voicedrift.errors import InvalidInput, TooLarge
 from voicedrift.text import storable
 
@@ -64,8 +64,20 @@ def read_card(path: str | Path) -> Card:
     prompt = "\n\n".join([f"You are {char}. Stay in character.", *sections])
     if len(prompt) > limits.PROMPT_CHARS:
         raise _too_long(path)
-    speech = (_fill(line, char) for line in lines[: limits.FINGERPRINT_REPLIES])
-    return Card(fields["name"], prompt, list(dict.fromkeys(filter(None, speech))))
+    return Card(fields["name"], prompt, _speech(lines, char, path))
+
+
+def _speech(lines: list[str], char: str, path: str | Path) -> list[str]:
+    speech, size = [], 0
+    for line in lines[: limits.FINGERPRINT_REPLIES]:
+        speech.append(_fill(line, char))
+        size += len(speech[-1])
+        if size > limits.HISTORY_CHARS:
+            raise TooLarge(
+                f"The greetings in {path} are past the limit of "
+                f"{limits.HISTORY_CHARS:,} characters in all; remove some."
+            )
+    return list(dict.fromkeys(filter(None, speech)))
 
 
 def _too_long(path: str | Path) -> TooLarge:

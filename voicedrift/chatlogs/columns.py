@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import Any
 
-from voicedrift.chatlogs.json_lines import structured
+from voicedrift.chatlogs.json_values import structured
 from voicedrift.errors import InvalidInput
 
 Fields = dict[str, Any]
@@ -74,9 +74,11 @@ class Columns:
         #: The chosen fields that some record had.
         self.found: set[str] = set()
         self._plan = lru_cache(maxsize=256)(self._make_plan)
+        self._wide_plan = lru_cache(maxsize=1)(self._make_plan)  # A cache keeps the keys alive.
 
     def fields(self, record: Mapping[str, Any]) -> Fields:
-        direct, dotted = self._plan(tuple(record))
+        plan = self._plan if len(record) < 1_000 else self._wide_plan
+        direct, dotted = plan(tuple(record))
         fields = {field: record[key] for field, key in direct}
         for field, path in dotted:
             if (value := _follow(record, path)) is not None:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from voicedrift.chatlogs.columns import Fields
-from voicedrift.chatlogs.json_lines import structured
+from voicedrift.chatlogs.json_values import structured
 from voicedrift.chatlogs.messages import ASSISTANT, OTHER, UNREADABLE, USER, Message, read_message
 from voicedrift.chatlogs.reading import Reading, name
 from voicedrift.chatlogs.records import Broken, Replies

@@ -38,7 +38,7 @@ class Dates:
             raise ValueError from error
 
     def _moment(self, value: Any) -> datetime:
-        text = value.isoformat() if isinstance(value, date) else str(value)[:100].strip()
+        text = str(value)[:100].strip()
         if _NUMBER.fullmatch(text) and len(text) != 8:  # Eight digits are 20240131.
             return _from_number(float(text))
         try:

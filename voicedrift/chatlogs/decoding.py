@@ -40,6 +40,7 @@ def lines(text: TextIO) -> Iterator[str | None]:
     while line := text.readline(limits.RECORD_BYTES + 1):
         if len(line) <= limits.RECORD_BYTES:
             yield line
+            del line  # Two long lines must not be held at once.
             continue
         while line and not line.endswith("\n"):
             line = text.readline(2**20)

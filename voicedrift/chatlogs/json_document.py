@@ -5,6 +5,7 @@ event parsers stop for good at the first fault.
 """
 
 import io
+import json
 import re
 from collections.abc import Iterator
 from itertools import count
@@ -12,18 +13,26 @@ from typing import Any, TextIO
 
 from voicedrift import limits
 from voicedrift.chatlogs.decoding import NOT_DECODED, TOO_LONG, UNDECODED
-from voicedrift.chatlogs.json_lines import LENIENT, check_depth, problem
+from voicedrift.chatlogs.json_values import (
+    LENIENT,
+    TOO_DENSE,
+    check_depth,
+    count_values,
+    problem,
+    too_dense,
+)
 from voicedrift.chatlogs.records import Broken, Record, Records
 
 #: An object up to this size is parsed whole. A larger one has its long arrays streamed.
 WHOLE_CHARS = 2**21
 _CHUNK_CHARS = 2**18
 _GAP = re.compile(r"(?:[\s,:\ufeff]++|(?://|```).*+)*+")
-_TOKEN = re.compile(r'"(?:[^"\\\n]++|\\.)*+"?|[\[\]{},]')
-_HOPELESS_DEPTH = 100_000
+_TOKEN = re.compile(r'(?P<string>"(?:[^"\\\n]++|\\.)*+)(?P<closed>")?|[\[\]{},]')
+# The search for a broken record's end gives up after this many tokens.
+_MOST_TOKENS = 2 * limits.RECORD_VALUES
 
 
-class _Larger(Exception):
+class _TooLarge(Exception):
     """The value is larger than the caller will hold."""
 
 
@@ -36,6 +45,8 @@ class _Cursor:
         self._text = text
         self._buffer = ""
         self._at = 0
+        #: The text of the value that was read last.
+        self.last = ""
 
     def peek(self) -> str:
         """The first character of the next value or closing bracket; empty at the end."""
@@ -56,59 +67,76 @@ class _Cursor:
     def value(self) -> Any:
         """The next value. A broken one is passed over and raises ValueError."""
         try:
-            value, text = self._decode(limits.RECORD_BYTES)
-        except (ValueError, RecursionError) as error:
-            self._pass_over(problem(error))
-            raise ValueError(problem(error)) from error
-        self._at += len(text)
-        return _checked(value, text)
+            value, self.last = self._decode(limits.RECORD_BYTES)
+        except (ValueError, RecursionError, _TooLarge) as error:
+            why = str(error) if isinstance(error, _TooLarge) else problem(error)
+            self._pass_over(why)
+            raise ValueError(why) from error
+        self._at += len(self.last)
+        return _checked(value, self.last)
 
     def small_value(self) -> Any:
         """The next value if it is small and sound. Otherwise None, and the cursor stays."""
         try:
-            value, text = self._decode(WHOLE_CHARS)
-            _checked(value, text)
-        except (ValueError, RecursionError, _Larger):
+            value, self.last = self._decode(WHOLE_CHARS)
+            _checked(value, self.last)
+        except (ValueError, RecursionError, _TooLarge):
             return None
-        self._at += len(text)
+        self._at += len(self.last)
         return value
 
     def _decode(self, most: int) -> tuple[Any, str]:
+        self.last = ""
         while True:
             try:
                 value, end = LENIENT.raw_decode(self._buffer, self._at)
             except ValueError as error:
-                if self._may_be_cut(error) and self._read_more(most):
+                if self._may_be_cut(error) and self._grow(most):
                     continue
                 raise
             # A number at the buffer's end may go on.
-            if end < len(self._buffer) - 2 or not self._read_more(most):
+            if end < len(self._buffer) - 2 or not self._grow(most):
                 return value, self._buffer[self._at : end]
 
     def _may_be_cut(self, error: Exception) -> bool:
-        at_end = getattr(error, "pos", -99) > len(self._buffer) - 12
-        return at_end or str(error).startswith("Unterminated")
+        """Whether the fault may only be that the buffer ends inside a string, word or escape."""
+        if not isinstance(error, json.JSONDecodeError):
+            return False
+        return error.pos > len(self._buffer) - 12 or error.msg.startswith("Unterminated")
 
-    def _read_more(self, most: int = limits.RECORD_BYTES) -> bool:
+    def _grow(self, most: int) -> bool:
+        """Read more of an unfinished value, in steps too small to overshoot a limit by much."""
         held = len(self._buffer) - self._at
         if held > most:
-            raise _Larger
-        more = self._text.read(max(_CHUNK_CHARS, min(held, most - held)))
+            raise _TooLarge(TOO_LONG)
+        if too_dense(self._buffer[self._at :]):
+            raise _TooLarge(TOO_DENSE)
+        return self._read_more(min(held, most - held, WHOLE_CHARS))
+
+    def _read_more(self, size: int = 0) -> bool:
+        more = self._text.read(max(size, _CHUNK_CHARS))
         if more:
             self._buffer, self._at = self._buffer[self._at :] + more, 0
         return bool(more)
 
     def _pass_over(self, why: str) -> None:
-        """Move to the end of a broken value by counting its brackets."""
+        """Move to the end of a broken value by counting its brackets, and hold none of it."""
+        depth = tokens = 0
         while True:
-            depth = 0
+            unfinished = ""
             for token in _TOKEN.finditer(self._buffer, self._at):
+                if token["string"] and not token["closed"] and token.end() >= len(self._buffer) - 1:
+                    unfinished = '"' + self._buffer[token.end() :]
+                    break
                 depth += (token[0] in "[{") - (token[0] in "]}")
-                if depth > _HOPELESS_DEPTH:
-                    raise _Lost(why)
                 if depth <= 0:
-                    self._at = max(token.end() + depth, self._at + 1)
+                    # A bracket that closes the enclosing array is left for its reader.
+                    self._at = token.end() if depth == 0 else max(token.start(), self._at + 1)
                     return
+                tokens += 1
+            if tokens > _MOST_TOKENS:
+                raise _Lost(why)
+            self._buffer, self._at = unfinished, 0
             if not self._read_more():
                 raise _Lost(f"{why} or is cut off")
 
@@ -124,13 +152,15 @@ def read_json_document(text: TextIO) -> Records:
                 yield from _object(cursor, numbers)
             else:
                 yield _record(cursor, f"record {next(numbers)}")
-    except (_Lost, _Larger) as error:
+    except _Lost as error:
         yield _give_up(cursor, f"record {next(numbers)}", error)
 
 
 def _checked(value: Any, text: str) -> Any:
     if UNDECODED in text:
         raise ValueError(NOT_DECODED)
+    if too_dense(text):
+        raise ValueError(TOO_DENSE)
     check_depth(value, text)
     return value
 
@@ -151,7 +181,7 @@ def _items(cursor: _Cursor, numbers: Iterator[int]) -> Records:
             return
         try:
             yield _record(cursor, position)
-        except (_Lost, _Larger) as error:
+        except _Lost as error:
             yield _give_up(cursor, position, error)
             return
     cursor.step()
@@ -159,7 +189,7 @@ def _items(cursor: _Cursor, numbers: Iterator[int]) -> Records:
 
 def _give_up(cursor: _Cursor, position: str, error: Exception) -> Broken:
     cursor.close()
-    return Broken(position, f"{str(error) or TOO_LONG}, and nothing after it could be read")
+    return Broken(position, f"{error}, and nothing after it could be read")
 
 
 def _object(cursor: _Cursor, numbers: Iterator[int]) -> Records:
@@ -169,7 +199,7 @@ def _object(cursor: _Cursor, numbers: Iterator[int]) -> Records:
     # Too large or broken somewhere: take it key by key, to save what can be saved.
     cursor.step()
     keys: dict[str, Any] = {}
-    streamed = False
+    streamed, chars, values = False, 0, 0
     try:
         while cursor.peek() not in ("}", ""):
             key = str(cursor.value())
@@ -181,6 +211,12 @@ def _object(cursor: _Cursor, numbers: Iterator[int]) -> Records:
                 items, streamed = _items(cursor, numbers), True
                 yield Record("", {**keys, key: items})
                 keys = {name: kept for name, kept in keys.items() if not isinstance(kept, list)}
+                continue
+            # All that is not streamed is held, so it counts as one record.
+            chars += len(key) + len(cursor.last)
+            values += 2 + count_values(cursor.last)
+            if chars > limits.RECORD_BYTES or values > limits.RECORD_VALUES:
+                raise _Lost(TOO_LONG if chars > limits.RECORD_BYTES else TOO_DENSE)
     except ValueError as error:
         raise _Lost(str(error)) from error
     if not cursor.peek() and not streamed:

@@ -4,7 +4,7 @@ from typing import Any
 
 from voicedrift.chatlogs.api_calls import read_call
 from voicedrift.chatlogs.columns import plain
-from voicedrift.chatlogs.json_lines import parse
+from voicedrift.chatlogs.json_values import parse
 from voicedrift.chatlogs.reading import Reading
 from voicedrift.chatlogs.records import Replies
 

@@ -141,7 +141,8 @@ class Log:
         shapes = Shapes(head, reading)
         self._rehearse(head, shapes)
         self._containers[container] = None
-        return self._read(chain(head, records), shapes, source)
+        # A chain would keep the list to its end; the list's iterator lets go of it.
+        return self._read(chain(iter(head), records), shapes, source)
 
     def _rehearse(self, head: list[Record | Broken], shapes: Shapes) -> None:
         """Read the head on trial, to fail early and to learn the formats and the date order."""
@@ -160,6 +161,7 @@ class Log:
         reading = self._reading
         for record in records:
             yield from shapes.read(record, reading)
+            del record  # Two large records must not be held at once.
         if source.damage:
             yield Broken(f"{reading.prefix}end of file", source.damage)
 

@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from voicedrift.chatlogs.columns import Columns, Fields, plain, plain_names
-from voicedrift.chatlogs.json_lines import structured
+from voicedrift.chatlogs.json_values import structured
 
 # Any role but the assistant's doubles as the reason why the message is skipped.
 ASSISTANT = "assistant"
@@ -87,8 +87,6 @@ def with_content(role: str, item: dict[str, Any], fields: Fields) -> Message:
 def visible_text(content: Any) -> str:
     if isinstance(content, str):
         return content
-    if isinstance(content, bytes):
-        return content.decode(errors="replace")
     if isinstance(content, list):
         # Anthropic cuts a sentence into blocks wherever a citation starts or ends.
         cited = any(isinstance(part, dict) and part.get("citations") for part in content)

@@ -1,42 +1,52 @@
-"""Parquet, a batch of rows at a time."""
+"""Parquet, unpacked by a child process.
 
+A few kilobytes can unpack to gigabytes at once. The file's index does not show it, and Arrow takes
+no cap on its memory, so the cap is set on a process that does nothing else.
+"""
+
+import json
 import shutil
+import subprocess
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack
-from typing import Any
+from pathlib import Path
+from typing import Any, TextIO, cast
 
 from voicedrift import limits
-from voicedrift.chatlogs.decoding import TOO_LONG
+from voicedrift.chatlogs.decoding import TOO_LONG, lines
+from voicedrift.chatlogs.json_values import parse
 from voicedrift.chatlogs.records import Broken, Record, Records
 from voicedrift.chatlogs.sources import Source, check_unpacked_size
 from voicedrift.errors import InvalidInput
 
-_BATCH_BYTES = 2**22
+_CRASHED = "the Parquet library stopped without a reason"
 
 
 def read_parquet(source: Source, stack: ExitStack) -> Records:
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
-    faults = (pa.ArrowException, OSError, ValueError, OverflowError)
-    try:
-        file = pq.ParquetFile(_seekable(source, stack), buffer_size=2**20, pre_buffer=False)
-        groups = [file.metadata.row_group(index) for index in range(file.num_row_groups)]
-    except faults as error:
-        raise InvalidInput(f"Cannot read {source.name} as Parquet: {_gist(error)}.") from error
-    check_unpacked_size(source.name, sum(group.total_byte_size for group in groups))
-    done = 0
-    for index, group in enumerate(groups):
-        end = done + group.num_rows
-        try:
-            for row in _rows(file, index):
-                done += 1
-                source.consumed = (source.size or 0) * done // max(file.metadata.num_rows, 1)
-                yield Record(f"row {done}", row)
-        except faults as error:
-            yield Broken(f"rows {done + 1} to {end}", _gist(error))
-        done = end
+    output = _unpack(_seekable(source, stack), stack)
+    index = json.loads(next(output, None) or "{}")
+    if "rows" not in index:
+        problem = index.get("problem", _CRASHED)
+        raise InvalidInput(f"Cannot read {source.name} as Parquet: {problem}.")
+    check_unpacked_size(source.name, index["bytes"])
+    total, done, unpacked = max(index["rows"], 1), 0, 0
+    for line in output:
+        if line and line.startswith("["):
+            lost, problem = json.loads(line)
+            yield Broken(f"rows {done + 1} to {done + lost}", problem)
+            done += lost
+            continue
+        done += 1
+        unpacked += len(line) if line else limits.RECORD_BYTES
+        # The index counts a repeated string once, so the true size is projected from the rows.
+        source.consumed, source.size = unpacked, unpacked * total // done
+        if unpacked > 8 * limits.RECORD_BYTES:
+            check_unpacked_size(source.name, source.size)
+        yield _row(f"row {done}", line)
+    if done < index["rows"]:
+        yield Broken(f"rows {done + 1} to {total}", _CRASHED)
 
 
 def _seekable(source: Source, stack: ExitStack) -> Any:
@@ -45,28 +55,27 @@ def _seekable(source: Source, stack: ExitStack) -> Any:
         return stream
     copy = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
     shutil.copyfileobj(source, copy)
+    copy.flush()
     return copy
 
 
-def _rows(file: Any, index: int) -> Iterator[dict[str, Any]]:
-    group = file.metadata.row_group(index)
-    row_bytes = max(group.total_byte_size // max(group.num_rows, 1), 1)
-    if row_bytes > limits.RECORD_BYTES:
-        raise ValueError(TOO_LONG)
-    size = min(max(_BATCH_BYTES // row_bytes, 1), 256)
-    for batch in file.iter_batches(size, row_groups=[index], use_threads=False):
-        for cells in zip(*map(_values, batch.columns), strict=True):
-            yield dict(zip(batch.schema.names, cells, strict=True))
+def _unpack(file: Any, stack: ExitStack) -> Iterator[str | None]:
+    child = subprocess.Popen(
+        [sys.executable, "-P", str(Path(__file__).with_name("parquet_child.py"))],
+        stdin=file,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        encoding="utf-8",
+        errors="replace",
+        start_new_session=True,  # Ctrl-C is for the command, which then ends its child.
+    )
+    stack.enter_context(child)
+    stack.callback(child.kill)
+    return lines(cast(TextIO, child.stdout))
 
 
-def _values(column: Any) -> list[Any]:
-    import pyarrow as pa
-
-    if pa.types.is_timestamp(column.type):
-        # Python's datetime holds no nanoseconds. Without its zone, a value is in UTC.
-        column = column.cast(pa.timestamp("us"), safe=False)
-    return list(column.to_pylist())
-
-
-def _gist(error: Exception) -> str:
-    return str(error).partition("\n")[0].rstrip(". ")[:200]
+def _row(position: str, line: str | None) -> Record | Broken:
+    try:
+        return Record(position, parse(line)) if line else Broken(position, TOO_LONG)
+    except ValueError as error:
+        return Broken(position, str(error))

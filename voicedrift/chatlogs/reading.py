@@ -4,7 +4,6 @@ import hashlib
 import unicodedata
 from collections import Counter
 from collections.abc import Mapping
-from decimal import Decimal
 from typing import Any
 
 from voicedrift import limits
@@ -130,7 +129,7 @@ def name(value: Any) -> str | None:
     if type(value) is not str:
         if isinstance(value, dict):
             value = value.get("id") or value.get("name")
-        if not isinstance(value, str | int | float | Decimal) and type(value).__name__ != "UUID":
+        if not isinstance(value, str | int | float):
             return None
     text = str(value).strip()
     if text.endswith(".0") and text[:-2].isdigit():  # A data frame turned whole numbers to floats.

@@ -12,7 +12,7 @@ from voicedrift.chatlogs.columns import (
     plain_names,
 )
 from voicedrift.chatlogs.conversations import NO_TEXT, inherited, skip
-from voicedrift.chatlogs.json_lines import structured
+from voicedrift.chatlogs.json_values import structured
 from voicedrift.chatlogs.messages import (
     ASSISTANT,
     OTHER,
@@ -140,7 +140,9 @@ def no_such_column(field: str, column: str, file: str, cells: Iterable[str]) -> 
 
 def _role_column(cells: dict[str, list[Any]]) -> str | None:
     """The column whose values are roles, or failing that, whose name says so."""
-    by_name = [key for usual in (*_ROLE, *_FLAG_ROLES) for key in cells if plain(key) == usual]
+    usual = [*_ROLE, *_FLAG_ROLES]
+    by_name = [key for key in cells if plain(key) in usual]
+    by_name.sort(key=lambda key: usual.index(plain(key)))
     for key in dict.fromkeys([*by_name, *cells]):
         roles = [role_of(value) for value in cells[key] if value]
         if ASSISTANT in roles and (key in by_name or (USER in roles and None not in roles)):
@@ -155,7 +157,8 @@ def _text_column(
     cells: dict[str, list[Any]], role: str | None, taken: Iterable[str], file: str
 ) -> str:
     others = {plain(key) for key in (*taken, role or "")}
-    usual = [key for key in cells if plain(key) in (_REPLY | _MESSAGE) - others]
+    names = (_REPLY | _MESSAGE) - others
+    usual = [key for key in cells if plain(key) in names]
     usual = [key for key in usual if any(map(_wordy, cells[key]))] or usual
     if any(plain(key) in _REPLY for key in usual):
         # Beside "response", "message" is the user's; "text" and "content" could be either's.
@@ -174,7 +177,7 @@ def _text_column(
 def _wordy(value: Any) -> bool:
     if isinstance(value, str):
         return flag(value) is None and any(map(str.isalpha, value))
-    return isinstance(value, dict | list | bytes)
+    return isinstance(value, dict | list)
 
 
 def _dotted(cells: dict[str, list[Any]]) -> Iterable[str]:

@@ -8,7 +8,7 @@ from voicedrift.chatlogs import chatgpt, claude, langfuse, sillytavern
 from voicedrift.chatlogs.api_calls import read_call, response_format
 from voicedrift.chatlogs.columns import Fields
 from voicedrift.chatlogs.conversations import read_conversation
-from voicedrift.chatlogs.json_lines import structured
+from voicedrift.chatlogs.json_values import structured
 from voicedrift.chatlogs.messages import message_list
 from voicedrift.chatlogs.reading import Reading
 from voicedrift.chatlogs.records import Broken, Record, Replies

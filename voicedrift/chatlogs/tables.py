@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, TextIO
 from voicedrift import limits
 from voicedrift.chatlogs.columns import Columns
 from voicedrift.chatlogs.decoding import NOT_DECODED, TOO_LONG, UNDECODED, lines
+from voicedrift.chatlogs.json_values import TOO_DENSE
 from voicedrift.chatlogs.records import Broken, Record, Records
 
 SEPARATORS = ",\t;|"
@@ -44,15 +45,14 @@ def find_header(head: str, columns: Columns, separators: str = SEPARATORS) -> He
         rows = list(islice(_reader(io.StringIO(head[: 2**16]), separator, strict=False), 50))
         if len(head) > 2**16 and 1 < len(rows) < 50:
             rows.pop()  # It was cut in two.
+        prose = f"{separator} " in head.partition("\n")[0]  # As in "Well, hello".
         for above, row in enumerate(rows[:20]):
             if _blank(row):
                 continue
             known = columns.known(row)
             below = [len(other) == len(row) for other in rows[above + 1 :] if not _blank(other)]
             fit = sum(below) / len(below) if below else 0
-            named = all(_NAME.fullmatch(cell) for cell in row) and f"{separator} " not in _line(
-                head
-            )
+            named = not prose and all(_NAME.fullmatch(cell) for cell in row)
             if not known and len(row) == 1:
                 fit = 0  # Any text fits a separator that it does not contain.
             has_text = bool(known & {"text", "messages"})
@@ -92,7 +92,7 @@ def _reader(source: Iterable[str], separator: str, *, strict: bool) -> Any:
 
 def _rows(text: TextIO, header: Header) -> Iterator[list[str] | str]:
     """Each row's cells, or its problem. Lines that an unclosed quote swallowed are read again."""
-    feed = _Feed(text)
+    feed = _Feed(text, header.separator)
     reader = _reader(feed, header.separator, strict=True)
     while True:
         feed.start_row()
@@ -100,9 +100,9 @@ def _rows(text: TextIO, header: Header) -> Iterator[list[str] | str]:
             row = next(reader)
         except StopIteration:
             return
-        except _Oversize:
+        except _Oversize as error:
             feed.give_back()
-            yield TOO_LONG
+            yield str(error)
         except csv.Error as error:
             cells = feed.taken[0].rstrip("\n").split("\t")
             lost = feed.give_back()
@@ -126,9 +126,10 @@ class _Oversize(Exception):
 class _Feed:
     """Lines for the csv module, keeping those of the current row."""
 
-    def __init__(self, text: TextIO) -> None:
-        self._lines = lines(text)
+    def __init__(self, text: TextIO, separator: str) -> None:
+        self._lines, self._separator = lines(text), separator
         self._returned: deque[str] = deque()
+        #: How many lines may yet be read again. It grows with the lines read.
         self._allowance = 1_000
         self.start_row()
 
@@ -142,16 +143,19 @@ class _Feed:
             line = next(self._lines)
             self._allowance += 4
         if line is None:
-            raise _Oversize
+            raise _Oversize(TOO_LONG)
         self.taken.append(line)
         self._size += len(line) + 64  # A short line costs more memory than its characters.
         if self._size > limits.RECORD_BYTES:
-            raise _Oversize
+            raise _Oversize(TOO_LONG)
+        self._cells += line.count(self._separator)
+        if self._cells > limits.RECORD_VALUES:
+            raise _Oversize(TOO_DENSE)
         return line
 
     def start_row(self) -> None:
         self.taken: list[str] = []
-        self._size = 0
+        self._size = self._cells = 0
 
     def give_back(self) -> int:
         """Return all but the row's first line, unless that turns quadratic. Counts lines lost."""
@@ -177,7 +181,3 @@ def _column_names(titles: list[str]) -> list[str]:
 
 def _blank(row: Iterable[str]) -> bool:
     return not any(map(str.strip, row))
-
-
-def _line(head: str) -> str:
-    return head.partition("\n")[0]

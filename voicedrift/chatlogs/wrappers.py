@@ -21,6 +21,7 @@ def unwrap(records: Records, reading: Reading, *, document: bool) -> Records:
             yield from _contents(record, lists, reading, document)
         elif record.position:
             yield record
+        del record  # Two large records must not be held at once.
 
 
 def _may_wrap(value: Any, document: bool) -> bool:
