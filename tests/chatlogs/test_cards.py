@@ -52,6 +52,13 @@ def test_what_is_no_card_is_refused(tmp_path, content):
         read_card(tmp_path / "file")
 
 
+@pytest.mark.parametrize(("text", "cause"), [("\n", "empty"), ('\n{\n"name": A}', "line 3")])
+def test_a_card_that_is_not_json_says_where(tmp_path, text, cause):
+    (tmp_path / "card").write_text(text)
+    with pytest.raises(InvalidInput, match=cause):
+        read_card(tmp_path / "card")
+
+
 @pytest.mark.parametrize("content", [V3, png((b"zTXt", b"chara\0\0" + zlib.compress(b"A" * 999)))])
 def test_a_card_past_the_limit_is_refused(tmp_path, monkeypatch, content):
     monkeypatch.setattr(limits, "CARD_BYTES", 100)

@@ -131,6 +131,12 @@ def test_size_limits_hold(read, monkeypatch):
         read(gzip.compress(b"Ahoy\n" * 9999))
 
 
+def test_piped_text_in_a_code_page_is_refused_and_not_garbled(monkeypatch):
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO("Café".encode("cp1252"))))
+    with pytest.raises(InvalidInput, match="standard input is not UTF-8"):
+        read_text("-")
+
+
 def test_prompt_files_are_decoded_like_logs(tmp_path):
     path = tmp_path / "prompt.txt"
     path.write_bytes("Café\r\nopen".encode("utf-16"))

@@ -1,4 +1,7 @@
+import gzip
 import json
+from datetime import date
+from decimal import Decimal
 
 import pytest
 
@@ -123,6 +126,25 @@ def test_langfuse_parquet_gives_generations_with_their_session(read, tmp_path):
     (reply,) = result.replies
     assert reply[3:] == ("s", None, "Hi", "2025-01-31T09:30:00+00:00", None, 2, None)
     assert result.log.format == "Langfuse observations (Parquet)"
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_parquet_types_read_as_their_text(read, tmp_path, pack):
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    table = {
+        "text": ["Café\r\n\u2028open".encode()],
+        "id": [Decimal(7)],
+        "persona": pa.array(["ada"]).dictionary_encode(),
+        "date": [date(2025, 1, 31)],
+        "turn": [float("nan")],
+        "label": [False],
+    }
+    pq.write_table(pa.table(table), tmp_path / "table")
+    (reply,) = read(pack((tmp_path / "table").read_bytes())).replies
+    assert (reply.text, reply.id, reply.persona) == ("Café\r\n\u2028open", "7", "ada")
+    assert (reply.timestamp, reply.turn, reply.label) == ("2025-01-31T00:00:00+00:00", None, False)
 
 
 def test_a_langfuse_export_folder_gives_each_reply_once(read, tmp_path):

@@ -4,6 +4,7 @@ import base64
 import re
 import struct
 import zlib
+from json import JSONDecodeError
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -91,10 +92,14 @@ def _load(path: str | Path) -> dict[str, Any]:
     if len(data) > limits.CARD_BYTES:
         raise TooLarge(f"{path} is past the limit of {limits.CARD_BYTES // 2**20} MiB for a card.")
     text = decode(_embedded(data, path) if data.startswith(_PNG) else data, path)
+    if not text.strip():
+        raise InvalidInput(f"{path} is not a character card: it is empty.")
     try:
         card = parse(text)
     except ValueError as error:
-        raise InvalidInput(f"{path} is not a character card: {error}.") from error
+        cause = error.__cause__
+        where = f" at line {cause.lineno}" if isinstance(cause, JSONDecodeError) else ""
+        raise InvalidInput(f"{path} is not a character card: {error}{where}.") from error
     if not isinstance(card, dict):
         raise InvalidInput(f"{path} is not a character card: it is not a JSON object.")
     return card["data"] if isinstance(card.get("data"), dict) else card

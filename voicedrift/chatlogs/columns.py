@@ -17,13 +17,16 @@ REPLY_NAMES = """reply response answer completion output bot_reply bot_response 
     agent_reply agent_response chatbot_response model_response model_output llm_response llm_output
     reply_text response_text answer_text output_text generated_text generation response_body"""
 #: Names for the text of a message, whoever wrote it.
-MESSAGE_NAMES = """content text message value body utterance message_text message_content msg parts
-    assistant bot chatbot ai"""
+MESSAGE_NAMES = "content text message value body utterance message_text message_content msg parts"
+#: Names for the assistant's side of an exchange.
+ASSISTANT_NAMES = "assistant bot chatbot ai"
 #: A true value under one of these means off voice.
 DRIFT_NAMES = "off_voice is_off_voice drifted is_drift drift"
 
-_NAMES = {
-    "text": f"{REPLY_NAMES} {MESSAGE_NAMES}",
+ROLE_NAMES = "role speaker sender author from sender_type author_role"
+
+_MAPPABLE_NAMES = {
+    "text": f"{REPLY_NAMES} {MESSAGE_NAMES} {ASSISTANT_NAMES}",
     "id": "custom_id id reply_id message_id response_id uuid request_id",
     "conversation_id": "conversation_id conv_id convo_id session_id thread_id chat_id dialogue_id "
     "dialog_id conversation session thread",
@@ -36,15 +39,16 @@ _NAMES = {
     "label": f"label voice_label in_voice is_in_voice on_voice {DRIFT_NAMES}",
     "turn": "turn turn_number turn_index",
     "model": "model model_name provided_model_name model_slug model_id",
-    "role": "role speaker sender author from sender_type author_role",
-    # What follows is structure, which users do not map.
+    "role": ROLE_NAMES,
+}
+_STRUCTURE_NAMES = {
     "name": "name speaker_name sender_name author_name",
     "messages": "messages conversations conversation chat_history history turns dialogue dialog "
     "contents chat transcript",
     "request": "request request_body params body input",
     "metadata": "metadata meta",
 }
-MAPPABLE = tuple(_NAMES)[:10]
+MAPPABLE = tuple(_MAPPABLE_NAMES)
 
 
 @lru_cache(maxsize=4096)
@@ -58,7 +62,9 @@ def plain_names(names: str) -> list[str]:
     return [plain(name) for name in names.split()]
 
 
-_PLAIN = {field: plain_names(names) for field, names in _NAMES.items()}
+_PLAIN = {
+    field: plain_names(names) for field, names in (_MAPPABLE_NAMES | _STRUCTURE_NAMES).items()
+}
 _DRIFT = set(plain_names(DRIFT_NAMES))
 
 

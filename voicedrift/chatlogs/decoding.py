@@ -4,6 +4,7 @@ import codecs
 import io
 import json
 import re
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TextIO
@@ -48,14 +49,16 @@ def lines(text: TextIO) -> Iterator[str | None]:
 
 
 def read_text(path: str | Path) -> str:
-    """A prompt file's text."""
-    too_long = TooLarge(
-        f"{path} is longer than the limit of {limits.PROMPT_CHARS:,} characters; shorten it."
-    )
-    most = 4 * (limits.PROMPT_CHARS + 1)
-    data = read_start(path, most + 1)
+    """The text of a prompt file, or with "-" of standard input."""
+    most = 4 * (limits.PROMPT_CHARS + 1)  # UTF-32, with its byte-order mark.
+    if path == "-":
+        path, data = "standard input", sys.stdin.buffer.read(most + 1)
+    else:
+        data = read_start(path, most + 1)
     if len(data) > most or len(text := decode(data, path)) > limits.PROMPT_CHARS:
-        raise too_long
+        raise TooLarge(
+            f"{path} is longer than the limit of {limits.PROMPT_CHARS:,} characters; shorten it."
+        )
     return storable(text)
 
 

@@ -80,6 +80,6 @@ def _parse_leniently(text: str) -> Any:
         raise ValueError(NOT_DECODED)
     try:
         # Joined files leave byte-order marks inside, and lines cut from an array keep a comma.
-        return LENIENT.decode(text.strip("\ufeff\x00, \t\n"))
+        return LENIENT.decode(text.lstrip("\ufeff\x00, \t").rstrip("\ufeff\x00, \t\n"))
     except (ValueError, RecursionError) as error:
         raise ValueError(problem(error)) from error

@@ -4,8 +4,10 @@ from collections.abc import Iterable
 from typing import Any
 
 from voicedrift.chatlogs.columns import (
+    ASSISTANT_NAMES,
     MESSAGE_NAMES,
     REPLY_NAMES,
+    ROLE_NAMES,
     Columns,
     Fields,
     plain,
@@ -29,12 +31,15 @@ from voicedrift.errors import InvalidInput
 Row = dict[str, Any]
 
 _REPLY, _MESSAGE = set(plain_names(REPLY_NAMES)), set(plain_names(MESSAGE_NAMES))
-_ROLE = plain_names("role speaker sender author from sender_type author_role")
+_ROLE = plain_names(ROLE_NAMES)
+_TEXT = _REPLY | _MESSAGE | set(plain_names(ASSISTANT_NAMES))
 # What a true value means in a column of flags.
 _FLAG_ROLES = dict.fromkeys(plain_names("is_user is_human from_user is_customer inbound"), USER)
 _FLAG_ROLES |= dict.fromkeys(plain_names("is_bot is_assistant is_ai from_bot"), ASSISTANT)
 # Beside a reply column, these hold what the user said.
 _PROMPTS = plain_names("message user human customer")
+# Chosen for a field, it keeps the usual names from matching.
+_NO_COLUMN = "\0"
 
 
 class Rows:
@@ -51,8 +56,8 @@ class Rows:
             chosen["text"] = _text_column(cells, role, chosen.values(), reading.file)
         elif not any("text" in reading.columns.fields(row) for row in sample):
             raise no_such_column("text", chosen["text"], reading.file, cells)
-        exchanges = plain(chosen["text"]) not in _MESSAGE - {"assistant", "bot", "chatbot", "ai"}
-        self._find(chosen | {"role": role or "\0"}, sample)
+        exchanges = plain(chosen["text"]) not in _MESSAGE
+        self._find(chosen | {"role": role or _NO_COLUMN}, sample)
         roles = {role_of(fields.get("role")) for fields in self._sample}
         self._flag_role = _FLAG_ROLES.get(plain(role or ""))
         #: Whether speakers go by their own names, since none is called the assistant.
@@ -157,7 +162,7 @@ def _text_column(
     cells: dict[str, list[Any]], role: str | None, taken: Iterable[str], file: str
 ) -> str:
     others = {plain(key) for key in (*taken, role or "")}
-    names = (_REPLY | _MESSAGE) - others
+    names = _TEXT - others
     usual = [key for key in cells if plain(key) in names]
     usual = [key for key in usual if any(map(_wordy, cells[key]))] or usual
     if any(plain(key) in _REPLY for key in usual):
