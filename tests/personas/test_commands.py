@@ -69,6 +69,11 @@ def test_text_cannot_steer_the_terminal(system):
     assert "\x1b" not in listed
 
 
+def test_a_piped_reply_past_the_limit_is_refused(system):
+    done = system.run("score", "nobody", "-", input="a" * 500_000, status=1)
+    assert "standard input is longer" in done.stderr
+
+
 def test_a_name_that_is_not_utf8_is_refused_in_a_sentence(system):
     assert "UTF-8" in system.error("persona", "show", "a\udcff")
 

@@ -37,6 +37,12 @@ def test_broken_records_are_named_and_the_rest_is_still_written(system, moss):
     assert "line 5" in (system.folder / "report.html").read_text()
 
 
+def test_output_in_a_code_page_survives_an_emoji(system):
+    env = {"PYTHONIOENCODING": "cp1252"}
+    done = system.run("rescore", "-", "--dry-run", input='{"text": "Ahoy \\ud83d\\ude00"}', env=env)
+    assert "Ahoy ?" in done.stdout
+
+
 @pytest.mark.parametrize(
     ("texts", "limit", "status"),
     [([BAD, GOOD], "50%", 0), ([BAD, GOOD], "0.49", 3), (["Okay!"], "100%", 3)],

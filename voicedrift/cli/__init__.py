@@ -1,6 +1,7 @@
 """The `voicedrift` command. Commands import what they need when they run, so help is instant."""
 
 import gc
+import io
 import os
 import sys
 import threading
@@ -61,6 +62,8 @@ def main() -> None:
     # One BLAS thread: our matrices are small, and starting a pool costs more than it gives.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.set_threshold(20_000)  # Imports make many objects and no garbage.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # A Windows code page has no emoji.
     status = _run()
     with suppress(KeyboardInterrupt, OSError, VoicedriftError):
         sys.stdout.flush()

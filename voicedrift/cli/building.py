@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from voicedrift import limits
-from voicedrift.cli.log_options import Command, log_options, open_with
+from voicedrift.cli.log_options import log_options, open_with, together
 from voicedrift.cli.output import progress_bar, remark
 
 if TYPE_CHECKING:
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from voicedrift.schemas import Sources
     from voicedrift.services.personas.builds import BuildStatus
 
-_OPTIONS = [
+source_options = together(
     click.option("--prompt", metavar="FILE", help="The persona's system prompt."),
     click.option("--card", metavar="FILE", help="A character card, as JSON or PNG."),
     click.option(
@@ -26,14 +26,8 @@ _OPTIONS = [
         help="Real user messages, one a line, to replace up to half of the scenarios.",
     ),
     click.option("--speaker", help="Whose replies to take from --examples. Default: NAME."),
-]
-
-
-def source_options(command: Command) -> Command:
-    command = log_options(command)
-    for option in reversed(_OPTIONS):
-        command = option(command)
-    return command
+    log_options,
+)
 
 
 def read_sources(name: str, options: dict[str, Any]) -> "Sources":

@@ -65,15 +65,15 @@ class _Follower:
 
     def wait(self, run_id: str) -> None:
         patience = Patience(BULK, f"run {run_id} is stored")
-        woken = last_seen = time.monotonic()
+        woken = last_busy = time.monotonic()
         while (run := _status(run_id)).state == "scoring":
             self._update(run.done, run.replies)
-            patience.wait((run.done, last_seen))
+            patience.wait((run.done, last_busy))
             # The sweep does this too, but a deployment may run no schedule.
             if time.monotonic() > woken + _WAKE_AGAIN_SECONDS:
                 _wake(outlast_outage(runs.finish)(run_id))
                 woken = time.monotonic()
-                last_seen = woken if outlast_outage(chunks.any_in_hand)() else last_seen
+                last_busy = woken if outlast_outage(chunks.any_in_hand)() else last_busy
         if run.error:
             raise WorkFailed(f"Run {run_id} failed. {run.error}")
 

@@ -18,7 +18,18 @@ def pairs(_: click.Context, option: click.Parameter, values: tuple[str, ...]) ->
     return dict(value.split("=", 1) for value in values)
 
 
-_OPTIONS = [
+def together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    """Several options as one decorator."""
+
+    def add(command: Command) -> Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return add
+
+
+log_options = together(
     click.option(
         "--column",
         "columns",
@@ -28,19 +39,13 @@ _OPTIONS = [
         help="The log's column or dotted key for a field, such as text=answer.",
     ),
     click.option("--format", help="The log's format, if it is not recognised."),
-    click.option("--encoding", help="The log's encoding, such as cp1251, if it is not recognised."),
+    click.option("--encoding", help="The log's code page, such as cp1252, if it is not Unicode."),
     click.option(
         "--date-order",
         type=click.Choice(["dmy", "mdy"]),
         help="How to read a date like 01/02/2026.",
     ),
-]
-
-
-def log_options(command: Command) -> Command:
-    for option in reversed(_OPTIONS):
-        command = option(command)
-    return command
+)
 
 
 def open_with(path: str, options: dict[str, Any], *, labelled: bool = False) -> "Log":

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from voicedrift.cli.building import read_sources, run_build, source_options
-from voicedrift.cli.log_options import Command
+from voicedrift.cli.log_options import together
 from voicedrift.cli.output import json_option, print_json, print_table, say, shorten
 
 if TYPE_CHECKING:
     from voicedrift.schemas import Contract, ContractChange
 
-_CONTRACT_OPTIONS = [
+_contract_options = together(
     click.option("--threshold", type=click.FloatRange(0, 1), help="Alert above this score."),
     click.option(
         "--audience",
@@ -23,13 +23,7 @@ _CONTRACT_OPTIONS = [
         "--action", type=click.Choice(["warn", "auto_recover", "block"]), help="On an alert."
     ),
     click.option("--scoring", type=click.Choice(["voice", "cosine"]), help="Default: voice."),
-]
-
-
-def _contract_options(command: Command) -> Command:
-    for option in reversed(_CONTRACT_OPTIONS):
-        command = option(command)
-    return command
+)
 
 
 def _change(options: dict[str, Any]) -> "ContractChange":

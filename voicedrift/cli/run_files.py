@@ -9,19 +9,18 @@ from typing import TYPE_CHECKING
 
 import click
 
-from voicedrift.cli.log_options import Command
+from voicedrift.cli.log_options import together
 from voicedrift.cli.output import remark
 from voicedrift.errors import InvalidInput
 
 if TYPE_CHECKING:
     from voicedrift.services.rescoring.findings import Findings
 
-
-def file_options(command: Command) -> Command:
-    file = click.Path(path_type=Path, readable=False)
-    out = click.option("--out", type=file, metavar="FILE", help="Write verdicts: .jsonl or .csv.")
-    report = click.option("--report", type=file, metavar="FILE", help="Write a report: .html.")
-    return out(report(command))
+_FILE = click.Path(path_type=Path, readable=False)
+file_options = together(
+    click.option("--out", type=_FILE, metavar="FILE", help="Write verdicts: .jsonl or .csv."),
+    click.option("--report", type=_FILE, metavar="FILE", help="Write a report: .html."),
+)
 
 
 def check(out: Path | None, report: Path | None, log: str | None = None) -> None:

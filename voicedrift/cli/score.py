@@ -34,7 +34,9 @@ def score(
     from voicedrift.client import Client
 
     if text == "-":
-        text = sys.stdin.buffer.read().decode("utf-8-sig", "replace").rstrip("\r\n")
+        from voicedrift.chatlogs import read_text
+
+        text = read_text("-").rstrip("\n")
     reach_workers(schedule=False)
     threads, patience = ThreadPoolExecutor(1), Patience(LIVE, "the reply is queued")
     asked = threads.submit(Client().check, name, text, reply_id, conversation, timeout=timeout)

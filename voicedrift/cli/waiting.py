@@ -29,6 +29,7 @@ class Patience:
     """Paces a polling loop, and ends it if nobody serves the queue it waits on."""
 
     def __init__(self, queue: str, kept: str) -> None:
+        """`kept` tells the user what is safe if the wait ends, such as "the build is stored"."""
         self._queue, self._kept = queue, kept
         self._progress: object = None
         self._began = self._changed = time.monotonic()
