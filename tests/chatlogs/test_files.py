@@ -74,6 +74,12 @@ def test_a_broken_record_costs_only_itself(read, content, position):
     assert [broken.position for broken in result.broken] == [position]
 
 
+def test_the_pieces_of_a_record_with_a_stray_quote_are_not_replies(read):
+    result = read('[{"text": "a"}, {"text": "5" :}", "by": "ada"}, {"text": "b"}]')
+    assert result.broken
+    assert set(result.texts) <= {"a", "b"}
+
+
 def test_unquoted_tsv_keeps_its_quotes(read):
     assert read('id\ttext\n1\t"Ahoy," she said\n').texts == ['"Ahoy," she said']
 

@@ -47,6 +47,8 @@ class _Cursor:
         self._at = 0
         #: The text of the value that was read last.
         self.last = ""
+        #: Whether an object or array was broken. A stray quote in one can hide its true end.
+        self.unsure = False
 
     def peek(self) -> str:
         """The first character of the next value or closing bracket; empty at the end."""
@@ -121,6 +123,7 @@ class _Cursor:
 
     def _pass_over(self, why: str) -> None:
         """Move to the end of a broken value by counting its brackets, and hold none of it."""
+        self.unsure |= self._buffer.startswith(("{", "["), self._at)
         depth = tokens = 0
         while True:
             unfinished = ""
@@ -167,9 +170,12 @@ def _checked(value: Any, text: str) -> Any:
 
 def _record(cursor: _Cursor, position: str) -> Record | Broken:
     try:
-        return Record(position, cursor.value())
+        value = cursor.value()
     except ValueError as error:
         return Broken(position, str(error))
+    if cursor.unsure and isinstance(value, str):
+        return Broken(position, "it may be a piece of an earlier broken record")
+    return Record(position, value)
 
 
 def _items(cursor: _Cursor, numbers: Iterator[int]) -> Records:
