@@ -4,6 +4,7 @@ import copy
 import random
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -164,9 +165,13 @@ class Fingerprint:
             )
         return self._distances(unit(rows)) if len(rows) else []
 
+    @cached_property
+    def _direction(self) -> NDArray[np.float32]:
+        return unit(self.mean_vector)
+
     def _distances(self, unit_rows: NDArray[np.float32]) -> list[float]:
         # Not a matrix product, whose rounding depends on the size of the batch.
-        cosines = (unit_rows * unit(self.mean_vector)).sum(axis=1)
+        cosines = np.vecdot(unit_rows, self._direction)
         return [1 - cosine for cosine in cosines.tolist()]
 
     def examples_for(self, text: str, count: int) -> list[str]:

@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from voicedrift.voice.terms import Floats, sums
-from voicedrift.voice.units import Kind, Units
+from voicedrift.voice.terms import Floats
+from voicedrift.voice.units import KIND_COUNT, Kind, Units
 
 #: The habits that are rates: the square root of a count for each word, which evens out its noise.
 RATES = {
@@ -33,7 +33,16 @@ LENGTH, SENTENCE_LENGTH, WORD_LENGTH, FIRST_RATE = range(4)
 NAMED = FIRST_RATE + len(RATES)
 
 _RATE_KINDS = np.array([*RATES, *_UNNAMED])
-_SENTENCE_ENDS = np.array([Kind.STOP, Kind.EXCLAMATION, Kind.QUESTION, Kind.BULLET])
+_ONLY = np.eye(len(Kind))
+_SPELLED = _ONLY[: Kind.NUMBER].sum(axis=0)
+#: What each kind adds to a reply's spelled words, its glyphs and its sentences.
+_TALLIES = np.array(
+    [
+        _SPELLED - _ONLY[Kind.APOSTROPHE],
+        _ONLY[Kind.GLYPH],
+        _ONLY[[Kind.STOP, Kind.EXCLAMATION, Kind.QUESTION, Kind.BULLET]].sum(axis=0),
+    ]
+)
 #: No voice is taken to be more regular than this, whatever its sample suggests.
 _LEAST_SPREADS = np.array([0.25, 0.12, 0.05] + [0.025] * len(_RATE_KINDS))
 _WEIGHTS = np.array([0.11] + [0.014] * (len(_LEAST_SPREADS) - 1))
@@ -44,21 +53,19 @@ _LONG_PAIR = np.log((9.5 + 9) / (2 + 2))
 
 def measure_habits(units: Units) -> Floats:
     """A row of habits for each reply."""
-    cells = units.rows * np.uint32(len(Kind)) + units.kinds
-    counts = np.bincount(cells, minlength=units.count * len(Kind)).reshape(units.count, -1)
-    spelled = counts[:, : Kind.NUMBER].sum(axis=1) - counts[:, Kind.APOSTROPHE]
+    cells, size = units.rows * KIND_COUNT + units.kinds, units.count * int(KIND_COUNT)
+    counts = np.bincount(cells, minlength=size).reshape(units.count, -1)
+    spelled, glyphs, sentences = _TALLIES @ counts.T
+    letters = np.bincount(cells, units.lengths, size).reshape(units.count, -1) @ _SPELLED
     # Two characters of an unspaced script say about as much as a word.
-    words = np.maximum(spelled + counts[:, Kind.GLYPH] // 2, 0.5)
-    letters = sums(units.rows, units.lengths * (units.kinds < Kind.NUMBER.value), units.count)
+    words = np.maximum(spelled + glyphs // 2, 0.5)
 
     habits = np.empty((units.count, len(_WEIGHTS)))
     habits[:, LENGTH] = np.log(words)
-    habits[:, SENTENCE_LENGTH] = np.log(
-        words / np.maximum(counts[:, _SENTENCE_ENDS].sum(axis=1), 1)
-    )
+    habits[:, SENTENCE_LENGTH] = np.log(words / np.maximum(sentences, 1))
     # Two ordinary words are added, so that a short reply's average is not wild.
     habits[:, WORD_LENGTH] = np.log((letters + 9) / (spelled + 2))
-    habits[:, FIRST_RATE:] = np.sqrt(counts[:, _RATE_KINDS] / (words[:, None] + 1))
+    habits[:, FIRST_RATE:] = np.sqrt(counts.take(_RATE_KINDS, axis=1) / (words[:, None] + 1))
     return habits
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,7 +19,6 @@ from voicedrift.voice.units import (
 )
 
 Floats = NDArray[np.float64]
-Number = TypeVar("Number", bound=np.generic)
 
 
 class View(NamedTuple):
@@ -48,19 +47,23 @@ SLOTS = len(VIEW_OF_SLOT)
 FIRST_SLOTS = np.searchsorted(VIEW_OF_SLOT, range(len(VIEWS))).astype(np.uint32)
 DECAYS = np.array([view.decay for view in VIEWS])
 
+_POWERS = -DECAYS
 # A term's key is its reply's number, then its slot.
 _SLOT_BITS = constant((SLOTS - 1).bit_length())
 _SLOT_MASK = constant(2 ** int(_SLOT_BITS) - 1)
 _FIRST_KEYS = (
     (np.arange(BATCH_REPLIES + 1, dtype=np.uint32)[:, None] << _SLOT_BITS) + FIRST_SLOTS
 ).ravel()
-_PLACING = [(constant(32 - view.bits), constant(FIRST_SLOTS[view.number])) for view in VIEWS]
+_PLACING = np.array([[32 - view.bits for view in VIEWS], FIRST_SLOTS], np.uint32)
 _ONE, _EDGE = constant(1), np.array(Kind.EDGE, np.uint8)
 _LETTER_RUN = 6
 _OPENING_PLACES = np.arange(10)
-_REACHES = np.array([1, 2, 3] * 2)
+_END_EDGES, _END_REACHES = np.array([[0, 0, 0, 1, 1, 1], [1, 2, 3, 1, 2, 3]])
 #: Added to each count of terms, so that a very short reply's few terms do not weigh too much.
 PADDING = 8
+
+#: A view's number, the hash of each run of some items, and each of those items' replies.
+_Runs = tuple[int, Hashes, Hashes]
 
 
 class Matrix(NamedTuple):
@@ -87,7 +90,7 @@ class Terms:
     @property
     def values(self) -> Floats:
         """What one term is worth, for each reply and view."""
-        values: Floats = (self.counts + PADDING) ** -DECAYS
+        values: Floats = (self.counts + PADDING) ** _POWERS
         return values
 
     @cached_property
@@ -99,7 +102,8 @@ class Terms:
         """For each reply, its terms' values times their weights. The same in any batch."""
         counts = self.counts.ravel()
         # `reduceat` gives an empty stretch the next one's first weight.
-        by_view = np.add.reduceat(weights, counts.cumsum() - counts, dtype=np.int64) * (counts > 0)
+        by_view = np.add.reduceat(weights, counts.cumsum() - counts, dtype=np.int64)
+        by_view *= np.sign(counts)
         totals: Floats = (by_view.reshape(self.counts.shape) * self.values).sum(axis=1)
         return totals
 
@@ -115,35 +119,11 @@ def sums(bins: NDArray[np.integer], values: Floats | Indexes, count: int) -> Flo
     return np.asarray(np.bincount(bins, values, count), np.float64)
 
 
-class _Runs(NamedTuple):
-    """The hash of the run that starts at each item of a sequence, as far as a whole one fits."""
-
-    view: View
-    hashes: Hashes
-    #: Each item's reply, shifted to leave room for a slot.
-    replies: Hashes
-
-    def slots(self) -> Hashes:
-        shift, first = _PLACING[self.view.number]
-        return (self.hashes >> shift) + first
-
-    def within_replies(self, values: NDArray[Number]) -> NDArray[Number]:
-        """Of a value for each run, those of the runs that do not cross into the next reply."""
-        count, replies = len(self.hashes), self.replies
-        if count == len(replies) or not replies[-1]:  # Runs of one item, or a batch of one reply.
-            return values
-        within: NDArray[np.bool_] = replies[:count] == replies[len(replies) - count :]
-        return values[within]
-
-    def keys(self) -> Hashes:
-        return self.within_replies(self.slots() + self.replies[: len(self.hashes)])
-
-
 def find_terms(units: Units) -> Terms:
     """Each reply's distinct terms: saying something twice does not make it more of a habit."""
-    replies, cased = units.rows << _SLOT_BITS, _hash_runs(_cased(units), 4)
-    every = (*_wording(units, replies, cased), *_frame(units, replies, cased))
-    keys = np.concatenate([runs.keys() for runs in every])
+    cased = _hash_runs(_cased(units), 4)
+    slots, rows, within = _place([*_wording(units, cased), *_frame(units, cased)])
+    keys = (rows << _SLOT_BITS | slots)[within]
     keys.sort()
     distinct = np.empty(len(keys), bool)
     distinct[0] = True
@@ -157,51 +137,58 @@ def find_terms(units: Units) -> Terms:
 
 def wording_occurrences(units: Units) -> tuple[Hashes, Indexes]:
     """The slot of every word, pair and run of letters, and a character in its middle."""
-    every = _wording(units, units.rows, _hash_runs(_cased(units), 2))
-    in_letters = np.arange(len(every[-1].hashes)) + _LETTER_RUN // 2
-    places = (units.starts, units.starts, units.starts[1:], in_letters)
-    return (
-        np.concatenate([runs.within_replies(runs.slots()) for runs in every]),
-        np.concatenate([runs.within_replies(at) for runs, at in zip(every, places, strict=True)]),
-    )
+    slots, _, within = _place(_wording(units, _hash_runs(_cased(units), 2)))
+    in_letters = np.arange(len(units.codes) - _LETTER_RUN + 1) + _LETTER_RUN // 2
+    places = np.concatenate((units.starts, units.starts, units.starts[1:], in_letters))
+    return slots[within], places[within]
+
+
+def _place(every: list[_Runs]) -> tuple[Hashes, Hashes, NDArray[np.bool_]]:
+    """Each run's slot, its reply, and whether it also ends in that reply."""
+    views, hashes, rows = zip(*every, strict=True)
+    counts = list(map(len, hashes))
+    shifts, firsts = _PLACING.take(views, axis=1).repeat(counts, axis=1)
+    sized = list(zip(rows, counts, strict=True))
+    begun = np.concatenate([each[:count] for each, count in sized])
+    ended = np.concatenate([each[len(each) - count :] for each, count in sized])
+    return (np.concatenate(hashes) >> shifts) + firsts, begun, begun == ended
 
 
 def _cased(units: Units) -> Hashes:
     return units.hashes + units.kinds + _ONE
 
 
-def _wording(units: Units, replies: Hashes, cased: list[Hashes]) -> list[_Runs]:
+def _wording(units: Units, cased: list[Hashes]) -> list[_Runs]:
     """What is said: words in lower case and as written, pairs of them, and runs of letters."""
-    letters = _hash_runs(units.codes, _LETTER_RUN)[-1]
     return [
-        _Runs(WORDS, mix(units.hashes), replies),
-        _Runs(WORDS, cased[0], replies),
-        _Runs(PAIRS, cased[1], replies),
-        _Runs(LETTERS, letters, units.code_rows << _SLOT_BITS),
+        (WORDS.number, mix(units.hashes), units.rows),
+        (WORDS.number, cased[0], units.rows),
+        (PAIRS.number, cased[1], units.rows),
+        (LETTERS.number, _hash_runs(units.codes, _LETTER_RUN)[-1], units.code_rows),
     ]
 
 
-def _frame(units: Units, replies: Hashes, cased: list[Hashes]) -> list[_Runs]:
+def _frame(units: Units, cased: list[Hashes]) -> list[_Runs]:
     """How it is set out: how it opens and ends, and its sequences of kinds and of marks."""
-    marks = (units.kinds >= _EDGE).nonzero()[0]
-    edges = marks[units.kinds[marks] == _EDGE]
-    firsts, lasts = edges[::2, None], edges[1::2, None]
+    rows, marks = units.rows, (units.kinds >= _EDGE).nonzero()[0]
+    edges = (units.kinds == _EDGE).nonzero()[0].reshape(-1, 2)
+    firsts, lasts = edges[:, :1], edges[:, 1:]
     # A short reply gives its last place several times over, which adds no term.
-    at = np.minimum(firsts + _OPENING_PLACES, lasts - 1).ravel()
-    opening = np.concatenate((cased[0][at], cased[1][at]))
+    opening = np.minimum(firsts + _OPENING_PLACES, lasts - 1).ravel()
 
     # The runs of two, three and four units that touch an edge, if the reply has room for them.
-    starts = np.concatenate((firsts.repeat(3, axis=1), lasts - _REACHES[3:]), axis=1)
-    fits = lasts - firsts >= _REACHES
-    in_all = np.array([0, len(cased[1]), len(cased[1]) + len(cased[2])] * 2)
-    ends = np.concatenate(cased[1:])[(starts + in_all)[fits]]
+    starts = edges.take(_END_EDGES, axis=1) - _END_EDGES * _END_REACHES
+    fits = lasts - firsts >= _END_REACHES
+    offsets = np.array([0, len(cased[1]), len(cased[1]) + len(cased[2])] * 2)
+    ends = np.concatenate(cased[1:])[(starts + offsets)[fits]]
 
-    of_marks = replies[marks]
+    of_opening, of_marks = rows[opening], rows[marks]
     return [
-        _Runs(OPENING, opening, np.concatenate((replies[at],) * 2)),
-        _Runs(ENDS, ends, replies[starts[fits]]),
-        *(_Runs(SHAPE, each, replies) for each in _hash_runs(units.kinds + _ONE, 4)),
-        *(_Runs(MARKS, each, of_marks) for each in _hash_runs(units.hashes[marks] + _ONE, 3)),
+        (OPENING.number, cased[0][opening], of_opening),
+        (OPENING.number, cased[1][opening], of_opening),
+        (ENDS.number, ends, rows[starts[fits]]),
+        *[(SHAPE.number, each, rows) for each in _hash_runs(units.kinds + _ONE, 4)],
+        *[(MARKS.number, each, of_marks) for each in _hash_runs(units.hashes[marks] + _ONE, 3)],
     ]
 
 

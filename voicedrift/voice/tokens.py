@@ -9,7 +9,7 @@ from typing import cast
 import numpy as np
 from numpy.typing import NDArray
 from safetensors.numpy import load_file
-from tokenizers import CompiledTokenizer, Tokenizer
+from tokenizers import CompiledTokenizer, Regex, Tokenizer, pre_tokenizers
 
 from voicedrift.errors import BadSetting
 from voicedrift.text import storable
@@ -30,7 +30,10 @@ def _wordllama_file(name: str) -> Path:
 @cache
 def _tokenizer() -> CompiledTokenizer:
     path = _wordllama_file("tokenizers/l2_supercat_tokenizer_config.json")
-    return Tokenizer.from_file(path).compile()
+    tokenizer = Tokenizer.from_file(path)
+    # No token spans two words, so cutting between them gives the same tokens in half the time.
+    tokenizer.pre_tokenizer = pre_tokenizers.Split(Regex("▁+"), "merged_with_next")
+    return tokenizer.compile()
 
 
 @cache
@@ -55,6 +58,6 @@ def embed_locally(texts: Sequence[str]) -> NDArray[np.float32]:
 
 
 def unit(rows: NDArray[np.float32]) -> NDArray[np.float32]:
-    lengths = np.sqrt((rows * rows).sum(axis=-1, keepdims=True))
+    lengths = np.sqrt(np.vecdot(rows, rows))[..., None]
     scaled: NDArray[np.float32] = rows / np.maximum(lengths, 1e-12)
     return scaled

@@ -83,7 +83,7 @@ def constant(value: int) -> Hashes:
 GOLDEN = constant(0x9E3779B1)
 _HALF, _CODE_BITS = constant(15), constant(21)
 _NUMBER, _SPACE = np.array(Kind.NUMBER, np.uint8), np.array(Kind.SPACE, np.uint8)
-_KIND_COUNT = np.array(len(Kind), np.intp)
+KIND_COUNT = np.array(len(Kind), np.intp)
 _CHARACTERS = 0x20000
 BATCH_REPLIES, _BATCH_CHARS = 256, 60_000
 
@@ -105,7 +105,7 @@ def _kinds() -> NDArray[np.uint8]:
     return kinds
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Units:
     #: The replies end to end, each between two NULs, which become EDGE units.
     text: str
@@ -146,22 +146,23 @@ def _codes(text: str) -> Hashes:
 def split(texts: Sequence[str]) -> Units:
     text = "\0" + "\0\0".join(texts) + "\0"
     # Dotted İ would grow when lower-cased.
-    joined = text.replace("İ", "I")
-    codes = _codes(joined)
+    plain = text.replace("İ", "I")
+    codes = _codes(plain)
     code_rows = np.arange(len(texts), dtype=np.uint32).repeat([len(one) + 2 for one in texts])
     kinds = _kinds().take(codes, mode="clip")
 
     # A unit starts and ends wherever the characters on either side are not both of a word.
     in_word, seen = kinds <= _NUMBER, kinds != _SPACE
-    apart = np.ones(len(codes) + 1, bool)
-    apart[1:-1] = ~(in_word[1:] & in_word[:-1])
+    joined = np.zeros(len(codes) + 1, bool)
+    joined[1:-1] = in_word[1:] & in_word[:-1]
+    apart = ~joined
     opens = apart[:-1] & seen
     starts, ends = opens.nonzero()[0], (apart[1:] & seen).nonzero()[0]
 
     # Its hash is the sum of its characters' hashes, each with its place in the unit.
     places = np.arange(len(codes), dtype=np.uint32)
     places -= np.maximum.accumulate(places * opens)
-    letters = mix(_codes(joined.lower()) + (places << _CODE_BITS))
+    letters = mix(_codes(plain.lower()) + (places << _CODE_BITS))
     running = letters.cumsum(dtype=np.uint32)
     hashes = running[ends] - running[starts] + letters[starts]
 
@@ -199,5 +200,4 @@ def _contexts() -> NDArray[np.uint8]:
 
 def _refine(firsts: NDArray[np.uint8], seconds: NDArray[np.uint8]) -> NDArray[np.uint8]:
     before = np.concatenate((firsts[:1], firsts[:-1]))
-    size = _KIND_COUNT
-    return _contexts().take((before * size + firsts) * size + seconds)
+    return _contexts().take((before * KIND_COUNT + firsts) * KIND_COUNT + seconds)
