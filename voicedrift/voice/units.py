@@ -85,7 +85,7 @@ _HALF, _CODE_BITS = constant(15), constant(21)
 _NUMBER, _SPACE = np.array(Kind.NUMBER, np.uint8), np.array(Kind.SPACE, np.uint8)
 KIND_COUNT = np.array(len(Kind), np.intp)
 _CHARACTERS = 0x20000
-BATCH_REPLIES, _BATCH_CHARS = 256, 60_000
+BATCH_REPLIES, _BATCH_CHARS = 512, 170_000
 
 
 @cache
@@ -122,7 +122,7 @@ class Units:
 
 
 def batches(texts: Sequence[str]) -> Iterator[slice]:
-    """Runs of texts small enough that their arrays stay in the processor's cache."""
+    """Runs of texts that take little memory, yet enough time for threads to overlap."""
     first = size = 0
     for index, text in enumerate(texts):
         if index > first and (size + len(text) > _BATCH_CHARS or index - first == BATCH_REPLIES):

@@ -342,3 +342,16 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("persona", "hour"),
     )
     op.create_index(op.f("ix_voicedrift_tally_hour"), "voicedrift_tally", ["hour"])
+    _compress_quickly()
+
+
+def _compress_quickly() -> None:
+    """PostgreSQL's default method takes a sixth of a backfill's CPU. Not every build has lz4."""
+    offered = "SELECT 1 FROM pg_settings WHERE name = 'default_toast_compression'"
+    bind = op.get_bind()
+    if bind.dialect.name == "postgresql" and bind.scalar(
+        sa.text(f"{offered} AND 'lz4' = ANY(enumvals)")
+    ):
+        for column in ("records", "results"):
+            op.execute(f"ALTER TABLE voicedrift_chunk ALTER {column} SET COMPRESSION lz4")
+        op.execute("ALTER TABLE voicedrift_reply ALTER draft SET COMPRESSION lz4")

@@ -18,8 +18,8 @@ from voicedrift.text import without_quotes
 from voicedrift.voice import LOCAL_EMBEDDER
 
 _TRIES = 8
-# Scoring is CPU work, so more at once would only cost memory and keep a build's threads waiting.
-_lanes = threading.BoundedSemaphore(3)
+# More than two threads that score only fight over the GIL. With a remote embedder, some also wait.
+_lanes = threading.BoundedSemaphore(2 if settings().embedder == "local" else 4)
 
 
 def _is_due() -> Any:

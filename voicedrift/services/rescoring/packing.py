@@ -13,7 +13,7 @@ from voicedrift.models import Chunk
 from voicedrift.services.measuring import Measure
 
 CHUNK_REPLIES = 1000
-_CHUNK_CHARS = 500_000
+_CHUNK_CHARS = 1_000_000
 _PROMPT_CHARS = 300
 
 #: A reply's measure, or why the embedder refused it.
