@@ -130,8 +130,10 @@ def fill(verdicts, personas, webhook_url):
     while batch := list(islice(rows, _BATCH)):
         with writing() as db:
             db.connection().execute(Reply.__table__.insert(), batch)
-            recording.conclude(db, batch)
-            events.announce(db, [_episode(row) for row in batch if row["score"] > 0.86])
+            recording.conclude(db.connection(), batch)
+            events.announce(
+                db.connection(), [_episode(row) for row in batch if row["score"] > 0.86]
+            )
     with writing() as db:
         db.exec(update(Delivery).values(state="delivered", due_at=None))
     if not database().is_sqlite:

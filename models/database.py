@@ -45,7 +45,7 @@ class _Database:
                     self._begin(connection)
                 yield connection
                 if write:
-                    connection.exec_driver_sql("COMMIT")
+                    connection.commit()
         except UnicodeEncodeError:
             raise InvalidInput("A name or id holds bytes that are not valid UTF-8.") from None
         except (exc.IntegrityError, exc.ProgrammingError, exc.DataError) as error:

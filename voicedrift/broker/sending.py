@@ -18,6 +18,7 @@ def send(app: Celery, broker_url: str | None, reply: Submission, ticket: str) ->
             argsrepr=about(reply.persona, reply.id),
             ignore_result=True,
             add_to_parent=False,
+            declare=[],  # A list needs no declaring, and the check takes a tenth of the time.
         )
 
 

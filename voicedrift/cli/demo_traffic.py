@@ -49,7 +49,7 @@ def play(personas: dict[str, Script]) -> int:
     # A verdict is dated by when its reply was accepted, so that is the time to stage.
     accepted = [rows.open_row(reply, created_at=reply.timestamp.timestamp()) for reply in replies]
     with writing() as db:
-        recording.write(db, accepted)
+        recording.write(db.connection(), accepted)
     results = scoring.score([scoring.Request(reply) for reply in replies])
     for reply, result in zip(replies, results, strict=True):
         if isinstance(result.answer, VoicedriftError):

@@ -100,7 +100,7 @@ def check_llm() -> Iterator[Finding]:
 
 def check_personas() -> Iterator[Finding]:
     with reading() as db:
-        found = contracts.terms_for(db, None)
+        found = contracts.terms_for(db.connection(), None)
         last_builds = {name: builds.latest(db, name) for name in found}
     for name, terms in sorted(found.items()):
         if isinstance(terms, VoicedriftError):

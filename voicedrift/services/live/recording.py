@@ -6,8 +6,7 @@ from collections.abc import Collection
 from functools import cache
 from typing import Any
 
-from sqlalchemy import bindparam, case, column, literal_column, select, text
-from sqlmodel import Session
+from sqlalchemy import Connection, bindparam, case, column, literal_column, select, text
 
 from voicedrift.models import Reply, Tally
 from voicedrift.models.base import table_of
@@ -23,21 +22,20 @@ _COUNTS = [name for name in Tally.model_fields if name not in ("persona", "hour"
 _EVENTS = {"warned": "reply.drifted", "recovered": "reply.recovered", "blocked": "reply.blocked"}
 
 
-def stored(db: Session, ids: Collection[str]) -> dict[str, Row]:
-    found = db.connection().execute(_BY_ID, {"ids": list(ids)}).mappings()
+def stored(db: Connection, ids: Collection[str]) -> dict[str, Row]:
+    found = db.execute(_BY_ID, {"ids": list(ids)}).mappings()
     return {row["id"]: dict(row) for row in found}
 
 
-def write(db: Session, batch: list[Row]) -> list[Row]:
+def write(db: Connection, batch: list[Row]) -> list[Row]:
     """Store rows of distinct ids, over no verdict and no other text. Returns those stored."""
     if not batch:
         return []
     # In one order everywhere, so that two workers' batches cannot deadlock.
     values = [rows.as_stored(row) for row in sorted(batch, key=lambda row: row["id"])]
-    connection = db.connection()
-    dialect = connection.dialect.name
+    dialect = db.dialect.name
     given = {"batch": json.dumps(values)} if dialect == "postgresql" else values
-    dates = {row.id: row._asdict() for row in connection.execute(_write(dialect), given)}
+    dates = {row.id: row._asdict() for row in db.execute(_write(dialect), given)}
     return [row | dates[row["id"]] for row in batch if row["id"] in dates]
 
 
@@ -62,7 +60,7 @@ def _write(dialect: str) -> Any:
     return upsert.returning(old.id, old.created_at, old.alerted_at)
 
 
-def conclude(db: Session, done: list[Row]) -> list[str]:
+def conclude(db: Connection, done: list[Row]) -> list[str]:
     """Count and announce newly stored verdicts. Returns the endpoints that have news."""
     if not done:
         return []
@@ -72,8 +70,7 @@ def conclude(db: Session, done: list[Row]) -> list[str]:
         hours[row["persona"], int(row["created_at"] // 3600)].update(_counts(row))
     tallies = [{"persona": key[0], "hour": key[1], **hours[key]} for key in sorted(hours)]
     # Last, because every worker wants these rows and holds them until it commits.
-    connection = db.connection()
-    connection.execute(_add_to_tally(connection.dialect.name), tallies)
+    db.execute(_add_to_tally(db.dialect.name), tallies)
     return endpoints
 
 

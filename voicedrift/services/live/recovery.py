@@ -36,7 +36,9 @@ def recover(reply_id: str) -> Scored:
         with writing() as db:
             if not db.exec(update(Reply).where(undecided).values(values)).rowcount:
                 return Scored()
-            return Scored(rows.verdict_of(row), endpoints=recording.conclude(db, [row]))
+            return Scored(
+                rows.verdict_of(row), endpoints=recording.conclude(db.connection(), [row])
+            )
 
 
 def _no(cause: str) -> Row:

@@ -36,7 +36,7 @@ def accept(replies: Sequence[Submission]) -> None:
     """Store all or none. From here on the sweep sees to it that each gets a verdict."""
     waiting = select(func.count()).where(col(Reply.due_at).is_not(None))
     with writing() as db:
-        for terms in terms_for(db, {reply.persona for reply in replies}).values():
+        for terms in terms_for(db.connection(), {reply.persona for reply in replies}).values():
             if isinstance(terms, VoicedriftError):
                 raise terms
         if db.exec(waiting).one() >= settings().max_backlog:
@@ -57,7 +57,7 @@ def _store(db: Session, replies: Sequence[Submission], due_at: float) -> list[Su
     batch = [rows.open_row(reply, due_at=due_at) for reply in sorted(replies, key=lambda r: r.id)]
     if batch:
         db.connection().execute(insert(Reply).on_conflict_do_nothing(), batch)
-    stored = recording.stored(db, {reply.id for reply in replies})
+    stored = recording.stored(db.connection(), {reply.id for reply in replies})
     clashes = [reply for reply in replies if stored[reply.id]["digest"] != rows.digest(reply)]
     failed = [row["id"] for row in stored.values() if row["state"] == "failed"]
     if again := set(failed) - {reply.id for reply in clashes}:
@@ -74,7 +74,7 @@ def keep_clashes(replies: Sequence[Submission]) -> None:
         failures[own_id] = scoring.failure(renamed, rows.conflict(reply.id))
     if failures:
         with writing() as db:
-            recording.write(db, list(failures.values()))
+            recording.write(db.connection(), list(failures.values()))
 
 
 def retry(reply_id: str) -> scoring.Scored:
@@ -85,7 +85,9 @@ def retry(reply_id: str) -> scoring.Scored:
         reply = Submission.model_validate_json(str(row.submission))
         if leases.keeps_crashing(row):
             with writing() as db:
-                recording.write(db, [scoring.failure(reply, WorkFailed(leases.CRASHED))])
+                recording.write(
+                    db.connection(), [scoring.failure(reply, WorkFailed(leases.CRASHED))]
+                )
             return scoring.Scored()
         if leases.runs_alone(row):
             return scoring.score([scoring.Request(reply)])[0]
@@ -97,7 +99,7 @@ _score_together = Coalescer(scoring.score)
 
 def find(reply_id: str) -> Verdict | Undecided:
     with reading() as db:
-        row: Row | None = recording.stored(db, [reply_id]).get(reply_id)
+        row: Row | None = recording.stored(db.connection(), [reply_id]).get(reply_id)
     if row is None:
         raise NotFound(f"There is no reply {reply_id!r}.")
     return rows.verdict_of(row) if row["state"] == "done" else Undecided.model_validate(row)

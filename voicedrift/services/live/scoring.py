@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from voicedrift.errors import DatabaseUnavailable, VoicedriftError, from_code
-from voicedrift.models.database import reading, writing
+from voicedrift.models.database import database
 from voicedrift.schemas import Submission, Verdict
 from voicedrift.services import measuring
 from voicedrift.services.live import recording, rows, slow_drift
@@ -38,7 +38,8 @@ class Scored(NamedTuple):
 def score(requests: Sequence[Request]) -> list[Scored]:
     """Raises only if the database is down; then nothing is stored."""
     replies, began = [request.reply for request in requests], time.time()
-    with reading() as db:
+    # Bare connections: two ORM sessions would add a twentieth to a lone reply's time.
+    with database().connect(write=False) as db:
         # Scoring a rare repeat for nothing is cheaper than looking first, unless it is paid for.
         is_paid = settings().embedder != "local"
         known = recording.stored(db, {reply.id for reply in replies}) if is_paid else {}
@@ -54,7 +55,7 @@ def score(requests: Sequence[Request]) -> list[Scored]:
     ]
     mine, endpoints = [], []
     if batch:
-        with writing() as db:
+        with database().connect(write=True) as db:
             mine = recording.write(db, batch)
             endpoints = recording.conclude(db, [row for row in mine if row["state"] == "done"])
             if len(mine) < len(batch):  # A repeat, or another worker was quicker.

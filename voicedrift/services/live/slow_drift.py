@@ -45,7 +45,7 @@ def watch(*, settle: bool = True) -> tuple[list[str], bool]:
         seen = select(Reply.id).where(col(Reply.id).in_([row[0] for row in suspects]))
         free = col(Reply.id).in_(seen.with_for_update(skip_locked=True))
         db.exec(update(Reply).where(free).values(watch_at=None))
-        return events.announce(db, news), len(suspects) == _REPLIES_A_LOOK
+        return events.announce(db.connection(), news), len(suspects) == _REPLIES_A_LOOK
 
 
 def _busy_and_drifting(db: Session) -> set[str]:

@@ -115,7 +115,7 @@ def remove(name: str) -> None:
 def compare(names: list[str]) -> list[Likeness]:
     """Every pair of the named personas, or of all, most alike first."""
     with reading() as db:
-        found = contracts.terms_for(db, names or None)
+        found = contracts.terms_for(db.connection(), names or None)
     loaded = {}
     for name, terms in sorted(found.items()):
         if not isinstance(terms, VoicedriftError):

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
-from sqlalchemy import bindparam, select
+from sqlalchemy import Connection, bindparam, select
 from sqlmodel import Session
 
 from voicedrift import providers
@@ -49,11 +49,11 @@ def contract_of(persona: Any) -> Contract:
     )
 
 
-def terms_for(db: Session, names: Collection[str] | None) -> dict[str, Terms | VoicedriftError]:
+def terms_for(db: Connection, names: Collection[str] | None) -> dict[str, Terms | VoicedriftError]:
     """Each name's terms, or why it has none. With None, every persona's."""
     query, values = (_ALL, {}) if names is None else (_NAMED, {"names": list(names)})
     found: dict[str, Terms | VoicedriftError] = {}
-    for row in db.connection().execute(query, values):
+    for row in db.execute(query, values):
         if row.fingerprint_id is None:
             found[row.name] = Conflict(
                 f"Persona {row.name!r} has no fingerprint yet; "
@@ -68,7 +68,7 @@ def terms_for(db: Session, names: Collection[str] | None) -> dict[str, Terms | V
 
 
 def terms_of(db: Session, name: str) -> Terms:
-    terms = terms_for(db, [name])[name]
+    terms = terms_for(db.connection(), [name])[name]
     if isinstance(terms, VoicedriftError):
         raise terms
     return terms

@@ -104,5 +104,5 @@ def _finish(build: Build, fingerprint: Fingerprint | None) -> list[str]:
         db.exec(delete(Member).where(col(Member.build_id) == build.id))
         data = {"id": build.id, "persona": build.persona, **result}
         return events.announce(
-            db, [events.News(f"build.{build.state}", build.id, data, build.persona)]
+            db.connection(), [events.News(f"build.{build.state}", build.id, data, build.persona)]
         )

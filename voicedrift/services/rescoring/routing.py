@@ -84,7 +84,7 @@ def _pinned_terms(options: Options) -> dict[str, Terms]:
             contracts.terms_of(db, name)
         pinned = {
             name: terms._replace(**changes)
-            for name, terms in contracts.terms_for(db, None).items()
+            for name, terms in contracts.terms_for(db.connection(), None).items()
             if isinstance(terms, Terms)
         }
         if options.version and options.persona:

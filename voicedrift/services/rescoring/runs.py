@@ -113,7 +113,9 @@ def pause(db: Session, run_id: str) -> None:
 def _end(db: Session, run: Run, state: str) -> list[str]:
     run.state, run.finished_at = state, time.time()
     data = status_of(db, run).model_dump(mode="json", exclude={"problems"})
-    return events.announce(db, [events.News(f"run.{state}", f"{run.id}:{run.finished_at}", data)])
+    return events.announce(
+        db.connection(), [events.News(f"run.{state}", f"{run.id}:{run.finished_at}", data)]
+    )
 
 
 def stop_abandoned() -> None:

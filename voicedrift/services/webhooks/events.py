@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any, Literal, NamedTuple
 
-from sqlmodel import Session
+from sqlalchemy import Connection
 
 from voicedrift.models import Delivery, Endpoint, Event
 from voicedrift.models.base import table_of
@@ -41,18 +41,18 @@ class News(NamedTuple):
     reply_id: str | None = None
 
 
-def announce(db: Session, news: Sequence[News]) -> list[str]:
+def announce(db: Connection, news: Sequence[News]) -> list[str]:
     """In the caller's transaction, once per event. Returns the endpoints to wake afterwards."""
     if not news:
         return []
-    now, connection = time.time(), db.connection()
+    now = time.time()
     made = {_id(item): item for item in news}
     values = [
         {"id": key, "created_at": now}
         | {k: v for k, v in made[key]._asdict().items() if k != "subject"}
         for key in sorted(made)
     ]
-    new = connection.execute(_insert_event(connection.dialect.name), values).scalars().all()
+    new = db.execute(_insert_event(db.dialect.name), values).scalars().all()
     deliveries = [
         {
             "id": f"msg_{key}{endpoint.id}",
@@ -61,12 +61,12 @@ def announce(db: Session, news: Sequence[News]) -> list[str]:
             "created_at": now,
             "due_at": _next_digest(now) if endpoint.format == "slack" else now,
         }
-        for endpoint in connection.execute(_ENDPOINTS).all()
+        for endpoint in db.execute(_ENDPOINTS).all()
         for key in new
         if _wants(endpoint, made[key])
     ]
     if deliveries:
-        connection.execute(table_of(Delivery).insert(), deliveries)
+        db.execute(table_of(Delivery).insert(), deliveries)
     return sorted({row["endpoint_id"] for row in deliveries if row["due_at"] == now})
 
 
