@@ -12,7 +12,7 @@ from tests.support.servers import eventually
 
 
 def live(stage, name):
-    found = latencies(lambda text: stage.client.check("moss", text), distinct(1000), 0.005)
+    found = latencies(lambda text: stage.client.check("moss", text), distinct(3000), 0.005)
     return [name, percentile(found, 0.5), percentile(found, 0.99)]
 
 

@@ -1,13 +1,12 @@
 """What a worker does before its first task, so that the first task is as quick as the rest."""
 
 import gc
-import os
 from typing import Any
 
 from celery import bootsteps
 
 from voicedrift import providers, voice
-from voicedrift.broker.queues import BULK, LIVE, LLM
+from voicedrift.broker.queues import BULK, LIVE, LLM, give_way
 from voicedrift.settings import settings, workspace
 
 
@@ -17,8 +16,8 @@ class WarmUp(bootsteps.Step):
         if not settings().broker_url:
             return  # An embedded worker often lives for one command, and loads what that needs.
         served = set(worker.app.amqp.queues.consume_from)
-        if served == {BULK} and hasattr(os, "nice"):
-            os.nice(10)  # On a shared machine, a backfill gives way to live scoring.
+        if served == {BULK}:
+            give_way()
         if served & {LIVE, LLM, BULK}:
             providers.warm_up()
             voice.embed_locally(["warm"])

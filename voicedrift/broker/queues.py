@@ -1,5 +1,7 @@
 """Each kind of work has a queue and threads of its own, so slow work never delays live scoring."""
 
+import os
+
 LIVE = "voicedrift.live"
 LLM = "voicedrift.llm"
 WEBHOOKS = "voicedrift.webhooks"
@@ -14,3 +16,9 @@ ROLES = {"live": [LIVE], "llm": [LLM], "webhooks": [WEBHOOKS, UPKEEP], "bulk": [
 
 #: The one task that callers send by name.
 SCORE_TASK = "voicedrift.score_reply"
+
+
+def give_way() -> None:
+    """On a shared machine, bulk work leaves the CPU to live scoring. New threads inherit this."""
+    if hasattr(os, "nice"):
+        os.nice(10)

@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from voicedrift.broker.app import reaching
-from voicedrift.broker.queues import BULK
+from voicedrift.broker.queues import BULK, give_way
 from voicedrift.chatlogs import Broken
 from voicedrift.cli.output import progress_bar, remark
 from voicedrift.cli.run_summary import replies
@@ -31,6 +31,7 @@ def finished_run(
     name: str, source: Source, options: Options, on_broken: Callable[[Broken], None]
 ) -> Iterator[str]:
     """Yields the run's id. Until the block ends well, the same command resumes this run."""
+    give_way()
     reach_workers()
     with Feeder(name) as feeder:
         try:
