@@ -7,7 +7,6 @@ import csv
 import gzip
 import json
 import multiprocessing
-import re
 import resource
 import sys
 import tempfile
@@ -128,18 +127,17 @@ CASES: dict[str, tuple[str, Callable[[int], Records], Callable[[Path, Records], 
 
 
 def peak_megabytes() -> float:
-    status = Path("/proc/self/status")
-    # On Linux, getrusage would count the parent's peak too.
-    if status.exists() and (found := re.search(r"VmHWM:\s*(\d+)", status.read_text())):
-        return int(found[1]) / 2**10
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    """Not from getrusage, which would count the parent's peak too."""
+    return int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) / 2**10
 
 
 def read(path: Path) -> tuple[int, float, float]:
     start = time.process_time()
     with open_log(path) as log:
         replies = sum(isinstance(item, LoggedReply) for item in log)
-    return replies, time.process_time() - start, peak_megabytes()
+    child = resource.getrusage(resource.RUSAGE_CHILDREN)  # Parquet is unpacked by one.
+    seconds = time.process_time() - start + child.ru_utime + child.ru_stime
+    return replies, seconds, peak_megabytes() + child.ru_maxrss / 2**10
 
 
 def measure(case: str, size: int) -> dict[str, Any]:

@@ -20,6 +20,7 @@ def here(tmp_path, monkeypatch):
     """Calls a command in this process, which also does the workers' part."""
     monkeypatch.setattr("voicedrift.cli.following.reach_workers", lambda: None)
     monkeypatch.setattr("voicedrift.cli.following._wake", work)
+    monkeypatch.setattr("voicedrift.cli.following.give_way", lambda: None)
     monkeypatch.chdir(tmp_path)
     (tmp_path / "log.jsonl").write_text("".join(json.dumps(row) + "\n" for row in numbered(7)))
     return lambda *words: CliRunner().invoke(voicedrift, words, catch_exceptions=False)
