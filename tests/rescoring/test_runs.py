@@ -12,7 +12,7 @@ from voicedrift.chatlogs import Broken
 from voicedrift.errors import Conflict, InvalidInput, UnknownPersona, WorkFailed
 from voicedrift.models import Chunk, Event, Reply, Run, Tally
 from voicedrift.services.personas import catalog
-from voicedrift.services.rescoring import chunks, export, runs
+from voicedrift.services.rescoring import chunks, courtesy, export, runs
 from voicedrift.services.rescoring.feeding import Feeder
 from voicedrift.services.rescoring.sources import Options, StoredTraffic
 
@@ -207,3 +207,24 @@ def test_without_stored_text_a_stopped_run_keeps_none_and_still_resumes(db, moss
     assert [verdict["id"] for verdict in verdicts(rescore(numbered(12)))] == [
         f"r{n}" for n in range(12)
     ]
+
+
+@pytest.mark.parametrize(("live_replies", "at_once"), [(0, 2), (1, 1)])
+def test_fewer_chunks_are_scored_at_once_beside_live_traffic(
+    moss, monkeypatch, live_replies, at_once
+):
+    feed(numbered(20))
+    monkeypatch.setattr(courtesy, "_LATELY_SECONDS", 3600)
+    for _ in range(live_replies):
+        services.answer(GOOD)
+    courtesy._has_live_traffic.cache_clear()
+    in_hand = []
+
+    def take_another(chunk):
+        in_hand.append(chunk.id)
+        chunks.score_next()
+        return []
+
+    monkeypatch.setattr(chunks, "_settle", take_another)
+    chunks.score_next()
+    assert len(in_hand) == at_once

@@ -22,7 +22,6 @@ from voicedrift.tasks.rescore import rescore_chunk
 
 _REDRAW_SECONDS = 0.25
 _WAKE_AGAIN_SECONDS = 2
-_FAR_AHEAD = 30_000
 _status = outlast_outage(runs.status)
 
 
@@ -52,7 +51,6 @@ class _Follower:
     def __init__(self, source: Source, update: Any) -> None:
         self._source, self._update = source, update
         self._drawn = 0.0
-        self._is_ahead = False
 
     def on_chunk(self, run_id: str) -> None:
         _wake()
@@ -60,9 +58,6 @@ class _Follower:
             run, read = _status(run_id), self._source.progress
             self._update(run.done, round(run.replies / read) if read else None)
             self._drawn = time.monotonic()
-            self._is_ahead = run.replies - run.done > _FAR_AHEAD and run.done > 0
-        if self._is_ahead:
-            time.sleep(0.1)  # Reading on at full speed would only take CPU from live scoring.
 
     def wait(self, run_id: str) -> None:
         patience = Patience(BULK, f"run {run_id} is stored")

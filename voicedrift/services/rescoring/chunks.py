@@ -12,14 +12,13 @@ from voicedrift.models import Chunk, StoredFingerprint
 from voicedrift.models.database import reading, writing
 from voicedrift.services import leases, measuring
 from voicedrift.services.personas.contracts import Terms
-from voicedrift.services.rescoring import packing, paid, runs
+from voicedrift.services.rescoring import courtesy, packing, paid, runs
 from voicedrift.settings import settings
 from voicedrift.text import without_quotes
 from voicedrift.voice import LOCAL_EMBEDDER
 
 _TRIES = 8
-# More than two threads that score only fight over the GIL. With a remote embedder, some also wait.
-_lanes = threading.BoundedSemaphore(2 if settings().embedder == "local" else 4)
+_lanes = [threading.Lock() for _ in range(4)]
 
 
 def _is_due() -> Any:
@@ -44,7 +43,8 @@ def any_in_hand() -> bool:
 
 def score_next() -> list[str] | None:
     """Returns the endpoints that have news, or None if there was nothing to do or no room."""
-    if not _lanes.acquire(blocking=False):
+    lane = next((lane for lane in _lanes[: _at_once()] if lane.acquire(blocking=False)), None)
+    if lane is None:
         return None
     try:
         for chunk_id in due():
@@ -53,7 +53,13 @@ def score_next() -> list[str] | None:
                     return _settle(chunk)
         return None
     finally:
-        _lanes.release()
+        lane.release()
+
+
+def _at_once() -> int:
+    """Over two threads that score only fight for the GIL. With a remote embedder, half wait."""
+    scoring = 1 if courtesy.is_crowded() else 2
+    return scoring if settings().embedder == "local" else 2 * scoring
 
 
 def _settle(chunk: Chunk) -> list[str]:

@@ -17,7 +17,7 @@ from voicedrift.models import Chunk, Run
 from voicedrift.models.base import table_of
 from voicedrift.models.database import writing
 from voicedrift.services import leases
-from voicedrift.services.rescoring import holders, packing, runs
+from voicedrift.services.rescoring import courtesy, holders, packing, runs
 from voicedrift.services.rescoring.intake import Intake
 from voicedrift.services.rescoring.outages import outlast_outage
 from voicedrift.services.rescoring.routing import Router
@@ -69,7 +69,7 @@ class Feeder(ExitStack):
         terms = {name: each._asdict() for name, each in router.terms.items()}
         log = Intake(self._name, source, router, on_broken)
         resumed = number = 0
-        for number, replies in enumerate(packing.chunked(log)):
+        for number, replies in enumerate(packing.chunked(courtesy.with_rests(log))):
             columns = packing.reply_columns(replies, terms)
             if not self._run_id:
                 self._run_id = self._begin(columns["digest"], source.format)
