@@ -8,14 +8,15 @@ import random
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from typing import Any, Literal
 
-from sqlalchemy import case, or_
+from sqlalchemy import Float, and_, bindparam, case, or_
 
 from voicedrift.errors import DatabaseUnavailable, ProviderRejected, ProviderUnavailable
 from voicedrift.models import ProviderUse
 from voicedrift.models.base import table_of
-from voicedrift.models.database import insert, writing
+from voicedrift.models.database import database, insert, writing
 from voicedrift.providers import Pace
 from voicedrift.settings import settings
 
@@ -61,16 +62,23 @@ def _wait_for_room(provider: Provider, tokens: int, live: bool) -> None:
 
 
 def _spend(provider: Provider, costs: dict[str, float], ahead: float) -> bool:
-    columns, now = table_of(ProviderUse).c, time.time()
-    spent: dict[str, Any] = {
-        name: case((columns[name] > now, columns[name]), else_=now) + cost
-        for name, cost in costs.items()
+    given = {"who": provider, "now": time.time(), "ahead": ahead}
+    given |= {f"cost_{name}": cost for name, cost in costs.items()}
+    with database().connect(write=True) as db:
+        return db.scalar(_spending(db.dialect.name, *costs), given) is not None
+
+
+@cache
+def _spending(dialect: str, *budgets: str) -> Any:
+    columns = table_of(ProviderUse).c
+    now, ahead = bindparam("now", type_=Float), bindparam("ahead", type_=Float)
+    costs = {name: bindparam(f"cost_{name}", type_=Float) for name in budgets}
+    spent = {
+        name: case((columns[name] > now, columns[name]), else_=now) + costs[name]
+        for name in budgets
     }
-    room = [or_(columns[name] <= now, spent[name] <= now + ahead) for name in costs]
-    first = {name: now + cost for name, cost in costs.items()}
-    spend = insert(ProviderUse).values(provider=provider, **first)
-    spend = spend.on_conflict_do_update(
-        index_elements=["provider"], set_=spent, where=room[0] & room[-1]
-    )
-    with writing() as db:
-        return db.scalar(spend.returning(columns.provider)) is not None
+    room = and_(*(or_(columns[name] <= now, spent[name] <= now + ahead) for name in budgets))
+    first = {name: now + costs[name] for name in budgets}
+    spend = insert(ProviderUse).values(provider=bindparam("who"), **first)
+    spend = spend.on_conflict_do_update(index_elements=["provider"], set_=spent, where=room)
+    return spend.returning(columns.provider)
