@@ -1,14 +1,23 @@
 """Latency and throughput of live scoring on Redis and PostgreSQL."""
 
+import statistics
+from functools import partial
+from itertools import product
+
 from benchmarks.replies import LENGTHS, distinct
 from benchmarks.stage import POOLS, Stage
-from benchmarks.timing import latencies, percentile, table
+from benchmarks.timing import latencies, table
 
 WORDS = list(LENGTHS.values())
+ROUNDS = 10
 
 
-def p50s(call, number=300, pause=0.0):
-    return [percentile(latencies(call, distinct(number, words), pause), 0.5) for words in WORDS]
+def p50s(calls, number=60, pause=0.0):
+    """A row for each call. They take turns, so that a slow spell of the machine hits all alike."""
+    found = {name: {words: [] for words in WORDS} for name in calls}
+    for _, words, name in product(range(ROUNDS), WORDS, calls):
+        found[name][words] += latencies(calls[name], distinct(number, words), pause)
+    return [[name, *map(statistics.median, found[name].values())] for name in calls]
 
 
 def round_trip(stage, task):
@@ -20,26 +29,25 @@ def over(http):
 
 
 def latency():
-    with Stage() as stage:
-        with stage.baseline(POOLS["threads x8"]):
-            rows = [
-                [f"{task} round trip", *p50s(round_trip(stage, task))]
-                for task in ("noop", "textbook")
-            ]
-        with stage.workers("live", "webhooks", "schedule"), stage.server() as http:
-            rows.append(["`Client.check`", *p50s(lambda text: stage.client.check("moss", text))])
-            rows.append(["HTTP", *p50s(over(http))])
-            rows.append(
-                ["`Client.submit`", *p50s(lambda t: stage.client.submit("moss", t), 200, 0.01)]
-            )
+    ours, pool = ("live", "webhooks", "schedule"), POOLS["threads x8"]
+    with Stage() as stage, stage.baseline(pool), stage.workers(*ours), stage.server() as http:
+        rows = p50s(
+            {
+                "no-op round trip": round_trip(stage, "noop"),
+                "textbook": round_trip(stage, "textbook"),
+                "`Client.check`": partial(stage.client.check, "moss"),
+                "HTTP": over(http),
+            }
+        )
+        rows += p50s({"`Client.submit`": partial(stage.client.submit, "moss")}, 30, 0.01)
     with Stage(embedded=True) as stage, stage.server() as http:
-        rows.append(["HTTP, embedded", *p50s(over(http))])
-    with Stage(remote=True) as stage:
-        with stage.baseline(POOLS["threads x8"]):
-            rows.append(["textbook, remote embedder", *p50s(round_trip(stage, "textbook"), 40)])
-        with stage.workers("live", "webhooks", "schedule"):
-            check = p50s(lambda text: stage.client.check("moss", text), 40)
-            rows.append(["`Client.check`, remote embedder", *check])
+        rows += p50s({"HTTP, embedded": over(http)})
+    with Stage(remote=True) as stage, stage.baseline(pool), stage.workers(*ours):
+        calls = {
+            "textbook, remote embedder": round_trip(stage, "textbook"),
+            "`Client.check`, remote embedder": partial(stage.client.check, "moss"),
+        }
+        rows += p50s(calls, 10)
     table("Median milliseconds for a lone reply", ["", *LENGTHS], rows)
 
 
