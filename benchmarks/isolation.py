@@ -1,6 +1,7 @@
 """Live latency beside a backfill of a million replies, a hanging LLM, and a dead endpoint."""
 
 import json
+import os
 from itertools import islice
 
 from benchmarks.replies import distinct, stream
@@ -12,7 +13,7 @@ from tests.support.servers import eventually
 
 
 def live(stage, name):
-    found = latencies(lambda text: stage.client.check("moss", text), distinct(3000), 0.005)
+    found = latencies(lambda text: stage.client.check("moss", text), distinct(2000), 0.005)
     return [name, percentile(found, 0.5), percentile(found, 0.99)]
 
 
@@ -20,11 +21,11 @@ def beside_backfill(stage):
     log = stage.system.folder / "million.jsonl"
     with log.open("w") as file:
         file.writelines(json.dumps({"text": text}) + "\n" for text in islice(stream(60), 10**6))
+    os.sync()  # Or commits would wait for the log itself to reach the disk.
     with stage.running(f"rescore {log} --persona moss") as [command]:
         eventually(lambda: stage.scalar("SELECT count(results) FROM voicedrift_chunk") > 10)
         row = live(stage, "a backfill of a million replies")
         assert command.poll() is None, "the backfill must outlast the measurement"
-    stage.scalar("DELETE FROM voicedrift_chunk")
     return row
 
 
@@ -49,10 +50,10 @@ def beside_dead_endpoint(stage):
 
 
 def main():
-    with Stage() as stage, stage.running("worker"):
-        eventually(lambda: stage.system.run("doctor", status=None).returncode == 0, 120)
-        rows = [live(stage, "nothing")]
-        rows += [
-            beside(stage) for beside in (beside_hanging_llm, beside_dead_endpoint, beside_backfill)
-        ]
-    table("`Client.check` in milliseconds, beside", ["", "p50", "p99"], rows)
+    rows = []
+    for beside in (beside_hanging_llm, beside_dead_endpoint, beside_backfill):
+        with Stage() as stage, stage.running("worker"):
+            eventually(lambda: stage.system.run("doctor", status=None).returncode == 0, 120)
+            _, *quiet = live(stage, "nothing")
+            rows.append([*beside(stage), *quiet])
+    table("`Client.check` in milliseconds, beside", ["", "p50", "p99", "quiet p50", "p99"], rows)
