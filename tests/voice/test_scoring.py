@@ -2,17 +2,19 @@ import dataclasses
 import re
 import unicodedata
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from tokenizers import Tokenizer
 
 from tests.support import voices
 from voicedrift import limits
 from voicedrift.errors import InvalidInput
 from voicedrift.text import quoted_phrases
-from voicedrift.voice import Fingerprint, embed_locally, voice_text
+from voicedrift.voice import Fingerprint, embed_locally, tokens, voice_text
 from voicedrift.voice.background import bank
 
 PIECES = [*voices.IN_VOICE, *voices.OFF_VOICE, "\n- ", "**", "```", "\0", "\ud800", "İ", "”", "🌱"]
@@ -174,3 +176,16 @@ def test_a_fingerprint_cannot_be_changed(moss):
     assert moss.traits
     with pytest.raises(dataclasses.FrozenInstanceError):
         moss.embedder = "other"
+
+
+@cache
+def _stock_tokenizer():
+    path = tokens._wordllama_file("tokenizers/l2_supercat_tokenizer_config.json")
+    return Tokenizer.from_file(path).compile()
+
+
+@given(st.lists(st.sampled_from(["the", "ing", "Ü", "你", "😀", ".", "\n", "▁", " ", "    "])))
+def test_cutting_between_words_leaves_wordllamas_tokens_as_they_are(pieces):
+    text = "".join(pieces)
+    stock = _stock_tokenizer().encode(text, add_special_tokens=False, encode_special_tokens=True)
+    assert tokens.tokenize(text).tolist() == stock.ids
