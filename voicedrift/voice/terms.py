@@ -114,7 +114,7 @@ class Terms:
         return Terms(self.slots[chosen.repeat(self.counts.sum(axis=1))], self.counts[rows])
 
 
-def sums(bins: NDArray[np.integer], values: Floats | Indexes, count: int) -> Floats:
+def sums(bins: NDArray[np.integer], values: Floats, count: int) -> Floats:
     """Adds up each bin in order, so a reply's total is the same in any batch."""
     return np.asarray(np.bincount(bins, values, count), np.float64)
 

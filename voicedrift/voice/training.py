@@ -58,9 +58,8 @@ def train(features: Features, groups: Sequence[Hashable], bank: Background) -> T
     for fold in np.unique(folds):
         held = folds == fold
         weights, usual = trainer.fit(without=held)
-        fits[held] = (features.terms.matrix.dot(weights, count) - usual.penalty(features.habits))[
-            held
-        ]
+        wording = features.terms.matrix.dot(weights, count)
+        fits[held] = (wording - usual.penalty(features.habits))[held]
 
     weights, usual = trainer.fit(without=np.zeros(count, bool))
     lengths = features.habits[:, LENGTH]

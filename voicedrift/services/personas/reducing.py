@@ -13,10 +13,11 @@ from voicedrift.services import leases
 from voicedrift.services.personas import builds, fingerprints
 from voicedrift.services.webhooks import events
 from voicedrift.voice import MINIMUM_REPLIES, Fingerprint
+from voicedrift.voice.calibration import DEFAULT_THRESHOLD
 
 _QUORUM = 30
 # The default threshold flags 5% of in-voice replies; among fifty, chance allows about this share.
-_THRESHOLD, _FLAGGED_BY_CHANCE = 0.30, 0.12
+_FLAGGED_BY_CHANCE = 0.12
 
 
 def reduce(build_id: str) -> list[str]:
@@ -78,8 +79,8 @@ def _fit(build: Build, members: Sequence[Member]) -> Fingerprint:
 
 def _all_in_voice(fingerprint: Fingerprint, texts: list[str]) -> bool:
     """True for a model fine-tuned into the persona, whose plain answers would unteach the voice."""
-    scores = fingerprint.score(texts, distances=[0.0] * len(texts), explain_above=1.0)
-    return sum(result.score > _THRESHOLD for result in scores) <= _FLAGGED_BY_CHANCE * len(texts)
+    flagged = int((fingerprint.voice_scores(texts) > DEFAULT_THRESHOLD).sum())
+    return flagged <= _FLAGGED_BY_CHANCE * len(texts)
 
 
 def _finish(build: Build, fingerprint: Fingerprint | None) -> list[str]:

@@ -19,12 +19,13 @@ from voicedrift.settings import settings
 
 Item = TypeVar("Item")
 
+_CORES = os.cpu_count() or 1
 _LATELY_SECONDS = 3
 _WORK_SECONDS, _REST_SECONDS = 0.0005, 0.001
 
 
 def is_crowded() -> bool:
-    is_cramped = not settings().broker_url or (os.cpu_count() or 1) <= 2
+    is_cramped = not settings().broker_url or _CORES <= 2
     return is_cramped and _has_live_traffic(int(time.time()))
 
 
