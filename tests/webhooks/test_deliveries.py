@@ -1,6 +1,7 @@
 import base64
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from types import SimpleNamespace
 
 import pytest
@@ -87,13 +88,20 @@ def test_retries_keep_their_id_span_over_a_day_and_can_be_replayed(
     assert len(rows(Attempt)) == len(receiver.received) == len(deliveries.BACKOFF) + 2
 
 
-def test_an_alert_stored_during_a_delivery_is_not_left_for_the_sweep(subscribe, receiver):
-    endpoint = subscribe()
+@contextmanager
+def delivery_under_way(endpoint, receiver):
+    """An alert has reached the receiver, which holds back its answer."""
     answer(OFF)
     receiver.answering.clear()
     with ThreadPoolExecutor() as threads:
-        first = threads.submit(deliveries.deliver, endpoint.id)
+        sending = threads.submit(deliveries.deliver, endpoint.id)
         eventually(lambda: receiver.received)
+        yield sending
+
+
+def test_an_alert_stored_during_a_delivery_is_not_left_for_the_sweep(subscribe, receiver):
+    endpoint = subscribe()
+    with delivery_under_way(endpoint, receiver) as first:
         answer(OFF)
         assert not deliveries.deliver(endpoint.id), "another worker has the endpoint"
         receiver.answering.set()
@@ -183,11 +191,7 @@ def test_an_endpoint_removed_during_an_announcement_leaves_no_delivery(db, subsc
 
 def test_an_endpoint_removed_during_a_delivery_leaves_no_attempt(db, subscribe, receiver):
     endpoint = subscribe()
-    answer(OFF)
-    receiver.answering.clear()
-    with ThreadPoolExecutor() as threads:
-        sending = threads.submit(deliveries.deliver, endpoint.id)
-        eventually(lambda: receiver.received)
+    with delivery_under_way(endpoint, receiver) as sending:
         endpoints.remove(endpoint.id)
         receiver.answering.set()
         assert not sending.result()
