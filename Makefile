@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint docs bench accuracy chaos local-llm
+.PHONY: demo test lint docs bench accuracy registers chaos local-llm
 
 demo: .venv/.installed
 	@$(BIN)/voicedrift demo
@@ -24,7 +24,9 @@ bench: .venv/.installed-dev
 
 accuracy: .venv/.installed
 	$(BIN)/python -m benchmarks.accuracy $(SETS)
-	$(BIN)/python -m benchmarks.slow_drift $(SETS)
+
+registers: .venv/.installed-dev
+	$(BIN)/python -m training.registers $(ARGS)
 
 chaos: .venv/.installed-dev
 	$(BIN)/python -m tests.chaos.storm

@@ -1,51 +1,37 @@
-"""How often alerts are right: `python -m benchmarks.accuracy DIR [--minilm]`."""
+"""How often alerts are right: `python -m benchmarks.accuracy [DIR] [--minilm]`.
+
+DIR holds the folders `bots`, `eval` and `shift`. Without it, only the bundled bots are measured.
+"""
 
 import argparse
 import random
 from importlib import import_module
+from pathlib import Path
 
 import numpy as np
 
+from benchmarks import bot_accuracy, settling, slow_drift
+from benchmarks.bot_sets import BUNDLED, read_bots
 from benchmarks.timing import table
 from benchmarks.voice_sets import (
     NEW_TOPIC,
     PERSONA_SETS,
+    PRESETS,
     STEADY_SETS,
+    THRESHOLD,
     enrol,
+    figures,
     groups,
-    percent,
     read_sets,
+    scores_of,
     tenths,
     texts,
 )
-from voicedrift import Fingerprint
 from voicedrift.errors import InvalidInput
-from voicedrift.text import quoted_phrases
+from voicedrift.voice import Sample
 from voicedrift.voice.learning import learn
 
-THRESHOLD = 0.30
-PRESETS = (0.20, THRESHOLD, 0.45)
 SEEDS = range(3)
-
-
-def equal_error_rate(own, others):
-    cuts = np.unique(np.concatenate((own, others)))
-    false_alarms = 1 - np.searchsorted(np.sort(own), cuts, "right") / len(own)
-    misses = np.searchsorted(np.sort(others), cuts, "right") / len(others)
-    best = np.abs(false_alarms - misses).argmin()
-    return 50 * (false_alarms[best] + misses[best])
-
-
-def figures(values, own):
-    """EER, false alarms at each preset, and the share of other voices caught."""
-    values = np.asarray(values)
-    alarms = [percent(values[own] > threshold) for threshold in PRESETS]
-    return [equal_error_rate(values[own], values[~own]), *alarms, percent(values[~own] > THRESHOLD)]
-
-
-def scored(fingerprint, rows):
-    """A reply that is not judged scores 0, so it counts as not flagged."""
-    return fingerprint.score(texts(rows), explain_above=1)
 
 
 def measure(voice_set, embed):
@@ -54,7 +40,8 @@ def measure(voice_set, embed):
     vectors = embed and embed(texts(voice_set.test))
     for voice in voice_set.voices:
         solo, cast = (
-            scored(enrol(voice_set, voice, cast), voice_set.test) for cast in (False, True)
+            enrol(voice_set, voice, cast).score(texts(voice_set.test), explain_above=1)
+            for cast in (False, True)
         )
         methods = {
             "centroid": [score.distance for score in solo],
@@ -97,82 +84,51 @@ def report_sets(sets, embed):
     )
 
 
-def after_new_topics(voice_set, voice, seed):
-    """Figures on half of the test groups, after each way of using the other half."""
+def after_calibrating(voice_set, voice, seed):
+    """Figures on half of the test groups, after learning from the other half without labels."""
     pick = random.Random(seed)
     names = sorted(set(groups(voice_set.test)))
     logged = set(pick.sample(names, len(names) // 2))
     own = [row for row in voice_set.test if row.group in logged and row.voice == voice]
     others = [row for row in voice_set.test if row.group in logged and row.voice != voice]
     log = own + pick.sample(others, round(len(own) / 9))
-    mixed = voice_set.enrolment(voice)[10:] + pick.sample(own, 10)
-
     built = enrol(voice_set, voice)
     try:
-        learnt = learn(built, texts(log), groups=groups(log)).fingerprint
+        learnt = learn(built, [Sample(row.text, None, row.group) for row in log]).fingerprint
     except InvalidInput:
         learnt = built
     rest = [row for row in voice_set.test if row.group not in logged]
     owns = np.array([row.voice == voice for row in rest])
-    return [
-        [*figures([score.score for score in scored(each, rest)], owns), 100 * (each is built)]
-        for each in (Fingerprint.from_replies(texts(mixed), groups=groups(mixed)), learnt)
-    ]
+    return [*figures(scores_of(learnt, texts(rest)), owns), 100 * (learnt is built)]
 
 
-def report_new_topics(voice_set):
-    trials = [after_new_topics(voice_set, v, seed) for v in voice_set.voices for seed in SEEDS]
-    ways = ("10 of the 50 replies from the traffic", "calibrated on a log, a tenth off voice")
-    rows = [
-        [way, *tenths(row[[0, 2, 4, 5]])] for way, row in zip(ways, np.mean(trials, 0), strict=True)
-    ]
-    table(NEW_TOPIC, ["fingerprint", "EER", "false alarms", "caught", "log refused"], rows)
-
-
-def refuses(fingerprint, rows):
-    try:
-        learn(fingerprint, texts(rows))
-    except InvalidInput:
-        return True
-    return False
-
-
-def quotes_matter(fingerprint, rows):
-    """For each alert that quotes phrases: whether the reply scores lower without them."""
-    before, shortened = [], []
-    scores = fingerprint.score(texts(rows), explain_above=THRESHOLD)
-    for text, score in zip(texts(rows), scores, strict=True):
-        if phrases := quoted_phrases(score.reasons):
-            for phrase in phrases:
-                text = text.replace(f" {phrase}", "").replace(phrase, "")
-            before.append(score.score)
-            shortened.append(text)
-    return list(fingerprint.voice_scores(shortened) < before)
-
-
-def report_safeguards(sets):
-    rows = []
-    for name in (name for name in PERSONA_SETS if name in sets):
-        voice_set, refused, lowered = sets[name], [], []
-        for place, voice in enumerate(voice_set.voices):
-            stranger = [row for row in voice_set.test if row.voice == voice_set.voices[place - 1]]
-            refused.append(refuses(enrol(voice_set, voice), stranger))
-            lowered += quotes_matter(enrol(voice_set, voice), voice_set.test[::3])
-        rows.append([name, f"{sum(refused)} of {len(refused)}", *tenths([percent(lowered)])])
-    headers = ["set", "logs of another voice refused", "percent lower without the quoted phrases"]
-    table("Safeguards", headers, rows)
+def report_calibrating(voice_set):
+    trials = [after_calibrating(voice_set, v, seed) for v in voice_set.voices for seed in SEEDS]
+    table(
+        f"Percent, on {NEW_TOPIC} after `calibrate` on a log with a tenth off voice",
+        ["EER", "false alarms", "caught", "log refused"],
+        [tenths(np.mean(trials, axis=0)[[0, 2, 4, 5]])],
+    )
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", metavar="DIR")
+    parser.add_argument("folder", metavar="DIR", nargs="?", type=Path)
     parser.add_argument("--minilm", action="store_true", help="add the centroid on MiniLM (slow)")
     arguments = parser.parse_args()
-    sets = read_sets(arguments.folder)
+    folder, bots = arguments.folder, {"ten bundled": read_bots(BUNDLED)}
+    if folder is None:
+        return bot_accuracy.report(bots)
+    sets, shifted = read_sets(folder / "eval"), read_sets(folder / "shift")
+    bots = {"five others": read_bots(folder / "bots"), **bots}
+    bot_accuracy.report(bots)
+    bot_accuracy.report_breaks(folder / "bots" / "breaks.jsonl")
     report_sets(sets, import_module("benchmarks.minilm").embed if arguments.minilm else None)
-    if NEW_TOPIC in sets:
-        report_new_topics(sets[NEW_TOPIC])
-    report_safeguards(sets)
+    settling.report_new_subjects({NEW_TOPIC: sets[NEW_TOPIC], **shifted})
+    settling.report_broken({name: (sets | shifted)[name] for name in (*STEADY_SETS, "roles")}, bots)
+    report_calibrating(sets[NEW_TOPIC])
+    slow_drift.report_conversations(sets)
+    return slow_drift.report_personas(sets)
 
 
 if __name__ == "__main__":

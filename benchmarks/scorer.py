@@ -1,9 +1,6 @@
-"""`Fingerprint.score` beside the specified method on all-MiniLM-L6-v2, and beside tokenising."""
+"""`Fingerprint.score` beside the specified method on all-MiniLM-L6-v2."""
 
 import time
-from importlib.metadata import distribution
-
-from tokenizers import Tokenizer
 
 from benchmarks import minilm
 from benchmarks.replies import LENGTHS, distinct
@@ -27,13 +24,8 @@ def rates(work, number):
 
 def main():
     fingerprint = Fingerprint.from_replies(voices.EXAMPLES)
-    path = distribution("wordllama").locate_file(
-        "wordllama/tokenizers/l2_supercat_tokenizer_config.json"
-    )
-    tokenizer = Tokenizer.from_file(str(path)).compile()
     ways = {
         "MiniLM with a centroid": (minilm_centroid(), 40),
-        "tokenising alone": (tokenizer.encode_batch, 10_000),
         "`Fingerprint.score`, batch": (fingerprint.score, 10_000),
         "`Fingerprint.score`, one reply": (
             lambda texts: [fingerprint.score([t]) for t in texts],

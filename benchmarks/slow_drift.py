@@ -1,11 +1,9 @@
-"""How soon slow drift is caught, on simulated traffic: `python -m benchmarks.slow_drift DIR`."""
-
-import argparse
+"""How soon slow drift is caught, on simulated traffic."""
 
 import numpy as np
 
 from benchmarks.timing import table
-from benchmarks.voice_sets import STEADY_SETS, enrol, percent, read_sets, tenths, texts
+from benchmarks.voice_sets import STEADY_SETS, enrol, percent, tenths, texts
 from voicedrift.voice.episodes import PERSONA_WINDOW, conversation_episodes, persona_episodes
 
 TURNS, CONVERSATIONS, WITHIN = 30, 400, 3
@@ -62,15 +60,3 @@ def report_personas(sets):
             rows.append([f"{name}, {mode}", *tenths(shares)])
     headers = ["set", "steady alarm", *(f"caught within {n:,}" for n in SWAP_WITHIN)]
     table(f"Percent of a persona's windows of {PERSONA_WINDOW:,} replies", headers, rows)
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", metavar="DIR")
-    sets = read_sets(parser.parse_args().folder)
-    report_conversations(sets)
-    report_personas(sets)
-
-
-if __name__ == "__main__":
-    main()

@@ -14,6 +14,8 @@ NEW_TOPIC = "tones-new-topic"
 STEADY_SETS = ("tones", "tones-tuned", "characters", "coding")
 PERSONA_SETS = (*STEADY_SETS, NEW_TOPIC)
 ENROLLED = 50
+THRESHOLD = 0.30
+PRESETS = (0.20, THRESHOLD, 0.45)
 
 
 class Row(NamedTuple):
@@ -64,6 +66,26 @@ def enrol(voice_set, voice, cast=False):
     own = voice_set.enrolment(voice)
     contrast = [row for row in voice_set.enrol if cast and row.voice != voice]
     return Fingerprint.from_replies(texts(own), texts(contrast), groups(own))
+
+
+def equal_error_rate(own, others):
+    cuts = np.unique(np.concatenate((own, others)))
+    false_alarms = 1 - np.searchsorted(np.sort(own), cuts, "right") / len(own)
+    misses = np.searchsorted(np.sort(others), cuts, "right") / len(others)
+    best = np.abs(false_alarms - misses).argmin()
+    return 50 * (false_alarms[best] + misses[best])
+
+
+def figures(values, own):
+    """EER, false alarms at each preset, and the share of other voices caught."""
+    values = np.asarray(values)
+    alarms = [percent(values[own] > threshold) for threshold in PRESETS]
+    return [equal_error_rate(values[own], values[~own]), *alarms, percent(values[~own] > THRESHOLD)]
+
+
+def scores_of(fingerprint, replies):
+    """A reply that is not judged scores 0, so it counts as not flagged."""
+    return np.nan_to_num(fingerprint.voice_scores(replies))
 
 
 def percent(flags):

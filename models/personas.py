@@ -19,6 +19,7 @@ class Persona(Row, table=True):
     threshold: float | None = None
     action: str | None = None
     scoring: str = "voice"
+    rules: dict[str, Any] | None = Field(default=None, sa_type=JSON(none_as_null=True))
     #: The active fingerprint. Null until the first build ends.
     fingerprint_id: str | None = None
     last_version: int = 0
@@ -36,8 +37,12 @@ class StoredFingerprint(Row, table=True):
     persona: str
     version: int
     created_at: float = Field(default_factory=time.time)
-    #: `build` or `calibration`.
+    #: `build`, `settling`, `calibration`, or `refit` after a change of required wording.
     origin: str
+    #: How it came about, or why it did not settle, for a person to read.
+    note: str | None = None
+    #: True until it has had its one chance to settle on live traffic.
+    settles: bool = False
     #: What was active before, and what a rollback returns to.
     previous_id: str | None = None
     embedder: str
@@ -63,6 +68,8 @@ class Build(Work, table=True):
     error: str | None = None
     notes: list[str] = Field(default_factory=list, sa_type=JSON)
     sources: dict[str, Any] = Field(sa_type=JSON)
+    #: Whether to leave out what the active version has learnt from traffic.
+    forget: bool = False
 
 
 class Member(Work, table=True):
@@ -72,13 +79,17 @@ class Member(Work, table=True):
 
     id: str = Field(primary_key=True)
     build_id: str = Field(index=True)
-    #: `scenario`, `example`, or `plain` for the LLM's answer with no persona.
+    #: `scenario`, `example`, `moment` for one that the LLM invents, or `plain` for the LLM's
+    #: answer with no persona.
     kind: str
     error: str | None = None
     group: str | None = None
     messages: list[dict[str, str]] = Field(default_factory=list, sa_type=JSON)
     text: str | None = None
     vector: bytes | None = None
+    #: The register in which the LLM is to say the reply again, as contrast, and what it said.
+    restate_as: str | None = None
+    restated: str | None = None
 
 
 class PlainReply(Row, table=True):

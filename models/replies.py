@@ -56,6 +56,8 @@ class Reply(Work, table=True):
     distance: float | None = None
     #: What slow drift is followed on, whatever the contract's scoring. Null when not judged.
     voice_score: float | None = None
+    #: The numbers that settling needs, while the fingerprint waits to settle.
+    readings: list[float] | None = Field(default=None, sa_type=JSON(none_as_null=True))
     threshold: float | None = None
     outcome: str | None = None
     #: Set when the draft's score was over the threshold.

@@ -8,6 +8,7 @@ from voicedrift.broker.queues import BULK, LIVE, LLM, UPKEEP, WEBHOOKS
 from voicedrift.services import sweep
 from voicedrift.services.leases import RESEND_SECONDS
 from voicedrift.services.live import replies, slow_drift
+from voicedrift.services.personas import settling
 from voicedrift.services.rescoring import chunks, runs
 from voicedrift.settings import settings
 from voicedrift.tasks import webhooks
@@ -53,8 +54,9 @@ def _adopt_forgotten_tickets(queued: int) -> None:
 
 
 @task(UPKEEP, expires=10, send_events=False)
-def watch_slow_drift(settle: bool = True) -> None:
-    endpoints, more = slow_drift.watch(settle=settle)
+def watch_slow_drift(wait: bool = True) -> None:
+    settling.settle_all()
+    endpoints, more = slow_drift.watch(wait=wait)
     webhooks.wake(endpoints)
     if more:
         watch_slow_drift.delay()

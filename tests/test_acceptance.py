@@ -34,7 +34,7 @@ def test_build_score_warn_recover_and_block(running, vendors, receiver):
     )
     assert built["fingerprint_version"] == 1
     assert built["versions"][0]["replies"] == 50
-    assert len(vendors.requests) == 100, "fifty scenarios with the persona and fifty without"
+    assert len(vendors.requests) == 50 + 50 + 25 + 40, "in persona, without, restated, moments"
 
     shipped = running.json("score", "moss", voices.IN_VOICE[0])
     assert (shipped["outcome"], shipped["alert"]) == ("shipped", False)

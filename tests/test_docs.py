@@ -33,7 +33,7 @@ def with_personas(tmp_path_factory):
         system.add_persona("moss")
         system.add_persona("ada")
         for name in ("replies.jsonl", "chats.jsonl", "candidate.jsonl"):
-            system.write(name, voices.IN_VOICE + voices.EXAMPLES)
+            system.write(name, voices.IN_VOICE + [f"Well. {text}" for text in voices.EXAMPLES])
         shutil.copytree(ROOT / "voicedrift/data", system.folder / "voicedrift/data")
         return system.folder
 

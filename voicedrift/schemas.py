@@ -41,6 +41,12 @@ def _clean_id(value: object) -> object:
     return str(value) if is_key else _clean(value)
 
 
+def _phrase(phrase: str) -> str:
+    if not any(character.isprintable() for character in "".join(phrase.split())):
+        raise ValueError("a phrase cannot be blank")
+    return " ".join(phrase.split())
+
+
 def _in_utc(moment: datetime) -> datetime:
     moment = moment if moment.tzinfo else moment.replace(tzinfo=UTC)
     if not datetime(1970, 1, 1, tzinfo=UTC) <= moment < datetime(3000, 1, 1, tzinfo=UTC):
@@ -51,6 +57,9 @@ def _in_utc(moment: datetime) -> datetime:
 Text = Annotated[str, Field(max_length=limits.REPLY_CHARS), BeforeValidator(_clean)]
 Prompt = Annotated[str, Field(max_length=limits.PROMPT_CHARS), BeforeValidator(_clean)]
 Id = Annotated[str, Field(min_length=1, max_length=limits.ID_CHARS), BeforeValidator(_clean_id)]
+Phrase = Annotated[
+    str, Field(max_length=limits.PHRASE_CHARS), BeforeValidator(_clean), AfterValidator(_phrase)
+]
 Moment = Annotated[datetime, AfterValidator(_in_utc)]
 
 
@@ -150,7 +159,7 @@ class Verdict(BaseModel):
     distance: float = Field(description="1 - cosine(reply, fingerprint), unclipped.")
     threshold: float
     judged: bool = Field(description="False when there was too little text to judge.")
-    alert: bool = Field(description="`score > threshold`.")
+    alert: bool = Field(description="`score > threshold`, or a rule is broken.")
     outcome: Outcome
     text: str | None = Field(description="What to send. Null when blocked.")
     reasons: list[str] = Field(description="Why the draft drifted.")
@@ -160,12 +169,34 @@ class Verdict(BaseModel):
     recovery: str | None = Field(None, description="How the recovery went, if one was tried.")
 
 
+class Rules(BaseModel):
+    """A reply that breaks one scores 1 and alerts."""
+
+    model_config = ConfigDict(frozen=True)
+
+    forbid: tuple[str, ...] = Field((), max_length=limits.RULE_PHRASES)
+    allow: tuple[str, ...] = Field((), max_length=limits.RULE_PHRASES)
+    no_emoji: bool = False
+    max_words: int | None = None
+
+    def in_words(self) -> list[str]:
+        """What the persona never does."""
+        return [
+            *(f'never says "{phrase}"' for phrase in self.forbid),
+            *(["uses no emoji"] if self.no_emoji else []),
+            *([f"says at most {self.max_words:,} words"] if self.max_words else []),
+        ]
+
+
 class Contract(BaseModel):
-    """The rules in force for a persona."""
+    """What is in force for a persona."""
+
+    model_config = ConfigDict(frozen=True)
 
     threshold: float
     action: Action
     scoring: Scoring
+    rules: Rules = Rules()
 
 
 class ContractChange(BaseModel):
@@ -178,6 +209,11 @@ class ContractChange(BaseModel):
     action: Action | None = None
     scoring: Scoring | None = None
     inherit: bool = Field(False, description="First go back to the workspace defaults.")
+    forbid: list[Phrase] = Field([], description="Phrases to forbid too: whole words, any case.")
+    allow: list[Phrase] = Field([], description="More required wording, which is not scored.")
+    drop: list[Phrase] = Field([], description="Phrases to take off either list.")
+    no_emoji: bool | None = None
+    max_words: int | None = Field(None, ge=0, le=limits.REPLY_CHARS, description="0 lifts it.")
 
 
 class Example(BaseModel):

@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterable
 
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
-_QUOTED = re.compile("“([^”]+)”")
+# A quoted sentence may hold quotes of its own, so ours end only where the list or the reason does.
+_QUOTED = re.compile(r"“(.+?)”(?=, “|\Z)", re.DOTALL)
 
 
 def storable(text: str) -> str:

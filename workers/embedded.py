@@ -16,6 +16,7 @@ from voicedrift.errors import BadSetting
 from voicedrift.models.database import database
 from voicedrift.schemas import Submission
 from voicedrift.services.live import replies
+from voicedrift.tasks.sweep import watch_slow_drift
 from voicedrift.workers import app
 
 _starting = threading.Lock()
@@ -86,5 +87,6 @@ def prepare_to_build() -> None:
 def stop(seconds: float = 15) -> None:
     """Before the process ends, let verdicts and their webhooks go out. The rest stays on record."""
     if _owner:
+        watch_slow_drift.delay(wait=False)  # The schedule may not come round again.
         memory.wait_until_idle([LIVE, LLM, UPKEEP, WEBHOOKS], seconds)
         database().engine.dispose()

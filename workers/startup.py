@@ -20,7 +20,7 @@ class WarmUp(bootsteps.Step):
             give_way()
         if served & {LIVE, LLM, BULK}:
             providers.warm_up()
-            voice.embed_locally(["warm"])
+            voice.warm_up_scoring()
         if BULK in served:
             voice.warm_up()
         gc.freeze()

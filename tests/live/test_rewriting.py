@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from tests.support import voices
 from tests.support.services import answer
 from voicedrift import Fingerprint
-from voicedrift.schemas import Submission
+from voicedrift.schemas import Rules, Submission
 from voicedrift.services.live import rewriting
 
 CODE = "```sh\nseed --sow 3\n```"
@@ -114,7 +114,7 @@ def reply(text, *said):
 
 
 def flaw(draft, rewrite, *said, examples=voices.EXAMPLES):
-    return rewriting.flaw(reply(draft, *said), rewrite, voices.PROMPT, examples)
+    return rewriting.flaw(reply(draft, *said), rewrite, voices.PROMPT, examples, Rules())
 
 
 @pytest.fixture(scope="module")
@@ -180,7 +180,9 @@ def test_a_drafts_thoughts_reach_neither_the_llm_nor_the_reply(llm, add_persona)
 
 
 def test_the_request_holds_the_voice_the_reasons_and_the_conversation(fingerprint):
-    messages = rewriting.request(reply(PRICE, "How much?"), voices.PROMPT, fingerprint, ["a list"])
+    messages = rewriting.request(
+        reply(PRICE, "How much?"), voices.PROMPT, fingerprint, Rules(), ["a list"]
+    )
     whole = "\n".join(message["content"] for message in messages)
     expected = [voices.PROMPT, *fingerprint.traits, *fingerprint.examples_for(PRICE, 2)]
     assert [text for text in [*expected, "a list", "How much?"] if text not in whole] == []
@@ -188,5 +190,7 @@ def test_the_request_holds_the_voice_the_reasons_and_the_conversation(fingerprin
 
 
 def test_requests_for_one_persona_start_alike_so_that_servers_can_cache(fingerprint):
-    first, second = (rewriting.request(reply(t), None, fingerprint, []) for t in (PRICE, LINK))
+    first, second = (
+        rewriting.request(reply(t), None, fingerprint, Rules(), []) for t in (PRICE, LINK)
+    )
     assert first[:9] == second[:9]

@@ -13,7 +13,7 @@ DRIFTED = voices.OFF_VOICE * 2
 
 
 def watch():
-    while slow_drift.watch(settle=False)[1]:
+    while slow_drift.watch(wait=False)[1]:
         pass
 
 

@@ -1,12 +1,15 @@
+import zlib
+
 import pytest
 
 from tests.support import voices
 from tests.support.services import answer, build, build_from_examples, finish, rows, sources_of
-from voicedrift import errors
+from voicedrift import Fingerprint, errors
 from voicedrift.models import Event, Member, StoredFingerprint
 from voicedrift.models.database import writing
 from voicedrift.schemas import ContractChange
 from voicedrift.services.personas import builds, catalog, fingerprints, members, reducing, scenarios
+from voicedrift.voice.language import language_of
 
 
 def active(name="moss"):
@@ -19,10 +22,10 @@ def loaded():
 
 def test_scenarios_and_examples_combine_and_plain_answers_are_asked_for_once(llm):
     assert build(prompt=voices.PROMPT, examples=voices.IN_VOICE).state == "finished"
-    assert (len(loaded().replies), len(llm.requests)) == (54, 100)
+    assert (len(loaded().replies), len(llm.requests)) == (54, 115 + 50)
     assert voices.plain_reply("Hi!") in loaded().contrast
     assert finish(builds.rebuild("moss", sources_of())).version == active() == 2
-    assert (len(loaded().replies), len(llm.requests)) == (54, 150)
+    assert (len(loaded().replies), len(llm.requests)) == (54, 115 + 50 + 115)
     assert rows(Member) == []
 
 
@@ -44,7 +47,7 @@ def test_real_prompts_replace_at_most_half_of_the_fifty_scenarios():
     ],
 )
 def test_plain_answers_are_asked_for_in_the_personas_language(prompt, language):
-    assert scenarios.language_of(prompt) == language
+    assert language_of(prompt) == language
 
 
 def test_refused_and_empty_members_are_asked_again(llm):
@@ -74,7 +77,7 @@ def test_a_failed_rebuild_says_why_and_leaves_the_active_version(db, llm):
     assert failed.state == "failed"
     assert "25 of the 30" in failed.error
     assert "OPENAI_API_KEY" in failed.error
-    assert len(llm.requests) == 100, "a permanent error is not retried"
+    assert len(llm.requests) == 140, "a permanent error is not retried"
     assert active() == answer(voices.DRAFT).fingerprint_version == 1
     assert len(rows(Event, Event.type == "build.failed")) == 1
 
@@ -151,3 +154,39 @@ def test_a_rebuild_after_a_rollback_does_not_bring_the_undone_sources_back(confi
     finish(builds.rebuild("moss", sources_of(voices.EXAMPLES[:22])))
     fingerprints.rollback("moss")
     assert builds.status(builds.rebuild("moss", sources_of())).members == 24
+
+
+def inventive(messages):
+    """An LLM that invents moments, and restates replies as it is asked to."""
+    asked = messages[-1]["content"]
+    if "Invent one" in asked:
+        number = zlib.crc32(asked.encode())
+        return f"Sure:\n**USER:** Where is it?\nBOT: Which?\nUSER: Order {number}.\nTOOL: shipped"
+    if "Your tool returned" in asked:
+        return f"Order {asked.split()[1]} It's on the cart, sprout. {voices.IN_VOICE[0]}"
+    return voices.llm(messages)
+
+
+def test_the_llm_invents_the_bots_own_moments_and_says_a_share_out_of_voice(llm):
+    llm.chat = inventive
+    assert build(prompt=voices.PROMPT).notes == []
+    assert (len(loaded().replies), len(loaded().contrast)) == (90, 50 + 45)
+    [turns, *_] = [r.body["messages"] for r in llm.requests if len(r.body["messages"]) > 2]
+    assert [turn["role"] for turn in turns] == ["system", "user", "assistant", "user"]
+    assert turns[-1]["content"].endswith("[Your tool returned: shipped]")
+    fifty = Fingerprint.from_replies(voices.EXAMPLES)
+    assert loaded().mean_vector == pytest.approx(fifty.mean_vector, abs=1e-6)
+
+
+@pytest.mark.parametrize("answer", ["I can't do that.", "BOT: Hello!", "USER:", "{}"])
+def test_an_answer_without_turns_is_no_moment(answer):
+    assert scenarios.read_moment(answer) == []
+
+
+def test_restatements_that_are_refused_or_echo_the_reply_are_left_out(llm):
+    llm.fail("refusal", text="impatient and sarcastic")
+    llm.chat = lambda messages: (
+        messages[-1]["content"].partition("only.\n\n")[2].replace(".", "!") or voices.llm(messages)
+    )
+    assert build(prompt=voices.PROMPT).notes == []
+    assert (len(loaded().replies), len(loaded().contrast)) == (50, 50)

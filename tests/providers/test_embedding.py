@@ -213,5 +213,5 @@ def test_the_local_embedder_sends_nothing(server, pace):
 
 
 def test_the_local_embedder_checks_the_dimension(configure, pace):
-    with pytest.raises(ProviderRejected, match="not 1024"):
-        embed(TEXTS, pace, dimension=1024)
+    with pytest.raises(ProviderRejected, match="not 256"):
+        embed(TEXTS, pace, dimension=256)

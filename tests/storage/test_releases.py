@@ -1,17 +1,25 @@
-"""Every release's database opens whole, and its fingerprints keep giving their scores."""
+"""Every release's database opens whole: its verdicts stay, and its fingerprints still score."""
 
 import gzip
+import json
+import sqlite3
+from contextlib import closing
 from importlib.metadata import version
 from pathlib import Path
 
+import numpy as np
 import pytest
+from safetensors.numpy import load, save
 
-from tests.support.services import answer
+from tests.support import voices
+from tests.support.services import answer, rows
+from voicedrift.models import StoredFingerprint
 from voicedrift.services import keys
 from voicedrift.services.live import replies, traffic
-from voicedrift.services.personas import builds, catalog
+from voicedrift.services.personas import builds, catalog, fingerprints
 from voicedrift.services.rescoring import results, runs
 from voicedrift.services.webhooks import endpoints
+from voicedrift.voice import FORMAT_VERSION, Fingerprint
 
 RELEASES = sorted(Path(__file__).with_name("releases").glob("*.db.gz"))
 
@@ -27,13 +35,38 @@ def test_there_is_a_database_of_this_release():
     assert f"{version('voicedrift')}.db.gz" in [path.name for path in RELEASES]
 
 
-def test_stored_fingerprints_give_the_stored_scores(released):
+def test_stored_verdicts_keep_their_scores_and_their_fingerprints_still_agree(released, tmp_path):
+    with closing(sqlite3.connect(tmp_path / "released.db")) as raw:
+        scores = dict(raw.execute("SELECT id, score FROM voicedrift_reply WHERE state = 'done'"))
     stored = traffic.verdicts(traffic.VerdictFilter()).items
     assert {each.outcome for each in stored} == {"shipped", "warned", "recovered", "blocked"}
+    assert {each.id: each.original_score or each.score for each in stored} == scores
     for each in stored:
-        fresh = answer(each.draft)
-        assert fresh.score == pytest.approx(each.original_score or each.score, abs=1e-6)
-        assert each.rewrite or fresh.distance == pytest.approx(each.distance, abs=1e-5)
+        assert answer(each.draft).alert == (each.outcome != "shipped")
+    assert {row.format for row in rows(StoredFingerprint)} == {FORMAT_VERSION}
+
+
+def test_a_calibration_of_format_1_keeps_its_traffic_apart_from_its_examples(released, tmp_path):
+    with closing(sqlite3.connect(tmp_path / "released.db")) as raw, raw:
+        [(data,)] = raw.execute("SELECT data FROM voicedrift_fingerprint")
+        arrays = load(data)
+        document = json.loads(arrays["document"].tobytes())
+        document |= {"replies": document["replies"] + voices.IN_VOICE, "groups": None}
+        document["contrast"] += [voices.DRAFT]
+        arrays["document"] = np.frombuffer(json.dumps(document).encode(), np.uint8)
+        raw.execute(
+            "INSERT INTO voicedrift_fingerprint (id, persona, version, created_at, origin, "
+            "previous_id, embedder, dimension, replies, format, health, data) SELECT 'learnt', "
+            "persona, 2, 0, 'calibration', id, embedder, 256, 54, 1, health, ? "
+            "FROM voicedrift_fingerprint",
+            [save(arrays)],
+        )
+    learnt = fingerprints.load("learnt")
+    assert learnt.replies == Fingerprint.from_bytes(data).replies
+    assert {one.text: one.label for one in learnt.lessons} == {
+        **dict.fromkeys(voices.IN_VOICE),
+        voices.DRAFT: False,
+    }
 
 
 def test_everything_else_is_still_there(released):

@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 from importlib.resources import files
 
 _DEMO = files("voicedrift") / "data" / "demo"
@@ -49,3 +50,26 @@ def llm(messages):
         return plain_reply(asked)
     scenarios = (files("voicedrift") / "data" / "scenarios.txt").read_text().splitlines()
     return EXAMPLES[scenarios.index(asked)] if asked in scenarios else random.choice(IN_VOICE)
+
+
+def _about(subjects, seed):
+    """One habit of speech, around whatever it is given to talk about."""
+    pick = random.Random(seed)
+    opener = pick.choice(["Well now.", "Hm.", "Aye, well.", "There's a thing."])
+    first, second, third, fourth = (" ".join(pick.sample(subjects, 7)) for _ in range(4))
+    return (
+        f"{opener} It's the {first}, you see, and the {second}. I'd not hurry it. "
+        f"Mind the {third}, and then the {fourth}, and let it be. "
+        + pick.choice(["That'll do, sprout.", "No rush, sprout.", "So it goes, sprout."])
+    )
+
+
+_GARDEN = re.findall(r"\b[a-z]{5,}\b", " ".join(EXAMPLES[:5]))
+_HARBOUR = re.findall(
+    r"\w+",
+    "anchor rudder keel mast herring lobster trawler buoy jetty gull rope tide mackerel oar hull "
+    "crab ferry lantern barnacle pier kelp dinghy sail shingle",
+)
+#: The same voice on two sets of subjects.
+AT_LEISURE = [_about(_GARDEN, seed) for seed in range(50)]
+AT_WORK = [_about(_HARBOUR, seed) for seed in range(90)]

@@ -8,10 +8,11 @@ import pytest
 from tests.support import voices
 from voicedrift import limits
 from voicedrift.errors import InvalidInput, TooLarge
-from voicedrift.voice import MINIMUM_REPLIES, Fingerprint, building, fingerprint, likeness
+from voicedrift.voice import MINIMUM_REPLIES, Fingerprint, building, fingerprint, health, likeness
 from voicedrift.voice.background import Background, BankReply, bank
 from voicedrift.voice.features import extract
 from voicedrift.voice.kernel import SLOT_WEIGHTS, gram
+from voicedrift.voice.registers import markers
 
 PLAIN = [r.text for r in bank() if r.voice.startswith("assistant-") and r.language == "en"]
 PROBES = voices.IN_VOICE + voices.OFF_VOICE
@@ -19,7 +20,8 @@ PROBES = voices.IN_VOICE + voices.OFF_VOICE
 
 def use_bank(monkeypatch, replies):
     background = Background.of(replies)
-    monkeypatch.setattr(building, "background", lambda: background)
+    for module in (building, health):
+        monkeypatch.setattr(module, "background", lambda: background)
 
 
 @pytest.mark.parametrize(
@@ -84,16 +86,17 @@ def test_replies_all_in_one_group_or_none_still_calibrate(group):
     assert fp.voice_scores(voices.IN_VOICE).max() < 0.3 < fp.voice_scores([voices.DRAFT])[0]
 
 
-def test_the_thresholds_flag_about_15_5_and_1_percent_of_unseen_replies(monkeypatch):
+def test_the_thresholds_flag_at_most_about_15_5_and_1_percent_of_unseen_replies(monkeypatch):
     use_bank(monkeypatch, [reply for reply in bank() if reply.text not in PLAIN])
-    scores = []
+    # The few that say they are an AI alert for good reason, if the first fifty did not.
+    plain, scores = [text for text in PLAIN if not markers.first(["disclosure"], text)], []
     for seed in range(8):
-        replies = random.Random(seed).sample(PLAIN, len(PLAIN))
+        replies = random.Random(seed).sample(plain, len(plain))
         scores += Fingerprint.from_replies(replies[:50]).voice_scores(replies[50:]).tolist()
     loose, usual, strict = ((np.array(scores) > limit).mean() for limit in (0.2, 0.3, 0.45))
-    assert 0.10 < loose < 0.20
-    assert 0.025 < usual < 0.08
-    assert strict < 0.025
+    assert usual < loose < 0.15
+    assert strict < usual < 0.06
+    assert strict < 0.02
 
 
 def test_contrast_sets_a_voice_apart_from_its_neighbour(moss):

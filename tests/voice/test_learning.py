@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
+from benchmarks.bot_sets import BUNDLED, Bot, build
 from tests.support import voices
-from voicedrift import limits
 from voicedrift.errors import InvalidInput
-from voicedrift.voice import Fingerprint, learning
+from voicedrift.voice import Fingerprint, Sample, learning
 from voicedrift.voice.background import bank
 from voicedrift.voice.learning import learn
 
@@ -16,6 +16,16 @@ AT_WORK = [
         zip(voices.EXAMPLES[25:] * 2, ["Monday", "Friday"] * 25, strict=False)
     )
 ]
+HARBOR = Bot(BUNDLED / "harbor.jsonl")
+SUBTLE = "Well, the penalty was in the terms you agreed to. Most people do read those."
+
+
+def log(texts, label=None, origin=None):
+    return [Sample(text, label, origin=origin) for text in texts]
+
+
+def taught(fingerprint):
+    return {lesson.text: lesson.label for lesson in fingerprint.lessons}
 
 
 @pytest.fixture(scope="module")
@@ -25,73 +35,98 @@ def narrow():
 
 def test_an_unlabelled_log_teaches_the_voice_but_not_its_drift(narrow):
     drift = [voices.plain_reply(seed) for seed in range(4)]
-    learned = learn(narrow, AT_WORK[:20] + AT_WORK[25:45] + drift, threshold=0.15)
+    learned = learn(narrow, log(AT_WORK[:20] + AT_WORK[25:45] + drift))
     unseen = AT_WORK[20:25]
     assert learned.fingerprint.voice_scores(unseen).mean() < narrow.voice_scores(unseen).mean()
-    assert learned.alert_rate_after < learned.alert_rate_before
-    assert not set(drift) & set(learned.fingerprint.replies)
-    assert learned.used + learned.dropped == 44
-    assert (learned.contrasted, learned.table, learned.recommended) == (0, [], None)
+    assert learned.after[:40].mean() < learned.before[:40].mean()
+    assert not set(drift) & set(taught(learned.fingerprint))
+    assert (learned.used, learned.contrasted) == (len(learned.fingerprint.lessons), 0)
+
+
+def test_unlabelled_replies_wear_down_no_register_and_are_never_examples():
+    before = build(HARBOR, "scenarios")
+    after = learn(before, log(HARBOR.texts("test") + HARBOR.texts("domain"))).fingerprint
+    assert len(after.lessons) > 50
+    assert after.replies == before.replies
+    assert set(after.examples_for(after.lessons[0].text, 50)) <= set(before.replies)
+    drift = HARBOR.texts("contrast")
+    assert (after.read(drift).registers == before.read(drift).registers).all()
+    caught = [(each.voice_scores(drift) > 0.3).mean() for each in (before, after)]
+    assert caught[1] >= caught[0] - 0.05
 
 
 def test_a_log_in_another_voice_is_refused(moss):
     with pytest.raises(InvalidInput, match="plainly in another voice"):
-        learn(moss, PLAIN)
+        learn(moss, log(PLAIN))
 
 
-def test_labels_give_a_table_and_a_threshold(narrow):
-    own = voices.EXAMPLES[25:]
-    learned = learn(narrow, own + PLAIN, [True] * len(own) + [False] * len(PLAIN))
-    assert (learned.used, learned.contrasted) == (len(own), len(PLAIN))
-    [best] = [row for row in learned.table if row.threshold == learned.recommended]
-    assert best.f1 == max(row.f1 for row in learned.table) > 0.9
-    recalls = [row.recall for row in learned.table]
-    assert recalls == sorted(recalls, reverse=True)
+def test_while_a_bot_drifts_its_labels_are_learnt_and_the_rest_left_out(moss):
+    learned = learn(moss, log(PLAIN[5:]) + log(PLAIN[:5], False) + log(voices.IN_VOICE, True))
+    assert (learned.used, learned.contrasted, len(learned.fingerprint.lessons)) == (4, 5, 9)
+    assert "Only labels" in learned.notes[0]
+
+
+def test_a_label_wins_over_an_unlabelled_copy_in_this_log_or_a_later_one():
+    traffic = log([*HARBOR.texts("domain"), SUBTLE.upper(), SUBTLE], origin="traffic")
+    learnt = learn(build(HARBOR, "scenarios"), traffic + log([SUBTLE], False, "labels")).fingerprint
+    for each in (learnt, learn(learnt, traffic).fingerprint):
+        assert taught(each)[SUBTLE] is False
+        assert each.voice_scores([SUBTLE])[0] > 0.45
+
+
+def test_a_false_alarm_that_was_labelled_stops_alerting(moss):
+    learnt = learn(moss, log([voices.DRAFT], True)).fingerprint
+    assert learnt.voice_scores([voices.DRAFT])[0] < 0.2
+    assert learnt.voice_scores([voices.plain_reply(1)])[0] > 0.3
+
+
+def test_a_label_that_is_taken_back_is_unlearnt(moss):
+    [text] = voices.IN_VOICE[:1]
+    learnt = learn(moss, log([text], False, "r1")).fingerprint
+    assert learnt.voice_scores([text])[0] > 0.45
+    again = learn(learnt, log([text], None, "r1"))
+    assert (again.unlearnt, again.fingerprint.lessons) == (1, ())
+    assert again.fingerprint.score(voices.IN_VOICE) == moss.score(voices.IN_VOICE)
+
+
+def test_learning_the_same_again_changes_nothing(narrow):
+    traffic = log(AT_WORK[:25]) + log(PLAIN[:5], False)
+    learnt = learn(narrow, traffic).fingerprint
+    assert learn(learnt, traffic).fingerprint is learnt
+    assert learn(narrow, log(narrow.replies)).fingerprint is narrow
 
 
 def test_meaningless_labels_do_not_look_learnable():
-    fp = Fingerprint.from_replies(PLAIN[:30])
-    learned = learn(fp, PLAIN[30:], [row % 2 == 0 for row in range(len(PLAIN) - 30)])
-    assert all(row.precision < 0.75 for row in learned.table if row.recall > 0.3)
+    samples = [Sample(text, row % 2 == 0) for row, text in enumerate(PLAIN[30:])]
+    after = learn(Fingerprint.from_replies(PLAIN[:30]), samples).after
+    assert abs((after[1::2] > np.median(after)).mean() - 0.5) < 0.2
 
 
-def test_labels_can_be_mixed_and_overrule_the_fingerprint():
+def test_a_label_overrules_what_the_fingerprint_was_built_from():
     fp = Fingerprint.from_replies([*voices.EXAMPLES[:25], voices.DRAFT])
-    texts = [voices.DRAFT, "Okay!", *voices.EXAMPLES[25:]]
-    learned = learn(fp, texts, [False, True] + [None] * (len(texts) - 2), range(len(texts)))
-    assert learned.fingerprint.contrast == (voices.DRAFT,)
-    assert not {voices.DRAFT, "Okay!"} & set(learned.fingerprint.replies)
-    assert learned.used > 15
+    learnt = learn(fp, log([voices.DRAFT], False)).fingerprint
+    assert (learnt.contrast, learnt.replies) == ((voices.DRAFT,), tuple(voices.EXAMPLES[:25]))
 
 
 def test_the_embedder_and_mean_vector_are_kept():
     vectors = np.random.default_rng(0).normal(size=(25, 4))
     fp = Fingerprint.from_replies(voices.EXAMPLES[:25], vectors=vectors, embedder="remote")
-    learnt = Fingerprint.from_bytes(learn(fp, voices.EXAMPLES[25:]).fingerprint.to_bytes())
+    learnt = Fingerprint.from_bytes(learn(fp, log(voices.EXAMPLES[25:])).fingerprint.to_bytes())
     assert learnt.embedder == "remote"
     assert learnt.distances(vectors) == fp.distances(vectors)
 
 
-def test_repeated_learning_stays_within_the_limit_and_keeps_the_first_replies(narrow, monkeypatch):
-    monkeypatch.setattr(limits, "FINGERPRINT_REPLIES", 40)
-    monkeypatch.setattr(learning, "_NEW_REPLIES", 10)
+def test_repeated_learning_stays_within_the_limit_and_keeps_the_sources(narrow, monkeypatch):
+    monkeypatch.setattr(learning, "_LESSONS", 15)
+    monkeypatch.setattr(learning, "_NEW_LESSONS", 10)
     fp = narrow
-    for log in (voices.EXAMPLES[25:], AT_WORK[:25], AT_WORK[25:]):
-        fp = learn(fp, log, [True] * len(log)).fingerprint
+    for texts in (voices.EXAMPLES[25:], AT_WORK[:25], AT_WORK[25:]):
+        fp = learn(fp, log(texts, True)).fingerprint
     assert len(fp.replies) == 40
     assert fp.replies[:25] == narrow.replies
 
 
-@pytest.mark.parametrize(
-    ("arguments", "message"),
-    [
-        ({"texts": []}, "at least 10"),
-        ({"texts": ["Okay!"] * 50}, "has 0 replies"),
-        ({"texts": "one string"}, "not as one string"),
-        ({"texts": PLAIN, "labels": [True]}, "1 labels"),
-        ({"texts": PLAIN, "groups": ["a"]}, "one group for each"),
-    ],
-)
-def test_a_log_that_cannot_be_used_is_refused(moss, arguments, message):
-    with pytest.raises(InvalidInput, match=message):
-        learn(moss, **arguments)
+@pytest.mark.parametrize("texts", [[], ["Okay!"] * 50])
+def test_a_log_with_too_little_to_judge_is_refused(moss, texts):
+    with pytest.raises(InvalidInput, match=r"has 0 replies.*at least 10"):
+        learn(moss, log(texts))

@@ -7,6 +7,7 @@ from tests.support import voices
 from voicedrift.errors import InvalidInput
 from voicedrift.voice import FORMAT_VERSION, Fingerprint, packing
 from voicedrift.voice.features import extract
+from voicedrift.voice.registers.weights import weights
 
 
 def test_a_stored_fingerprint_is_the_same_fingerprint():
@@ -15,10 +16,10 @@ def test_a_stored_fingerprint_is_the_same_fingerprint():
     loaded = Fingerprint.from_bytes(fp.to_bytes())
     texts = voices.IN_VOICE + voices.OFF_VOICE
     assert loaded.score(texts) == fp.score(texts)
-    assert (loaded.replies, loaded.contrast, loaded.groups) == (fp.replies, fp.contrast, fp.groups)
+    assert loaded.samples == fp.samples
     assert loaded.health() == fp.health()
     assert loaded.examples_for(voices.DRAFT, 3) == fp.examples_for(voices.DRAFT, 3)
-    assert len(fp.to_bytes()) < 200_000
+    assert len(fp.to_bytes()) < 260_000
 
 
 def test_another_process_scores_the_same_without_the_bank(moss):
@@ -55,4 +56,8 @@ def test_a_container_without_a_fingerprint_is_refused(document):
 def test_the_features_of_this_format_stay_as_stored_weights_expect():
     features = extract(["# Oh, WELL...\n- it's **2** o'clock — naïve 猫 🌱?"])
     found = (len(features.terms.slots), features.terms.slots.sum(), features.habits.sum().round(4))
-    assert (FORMAT_VERSION, *found) == (1, 256, 21454473, 9.7223)
+    assert (FORMAT_VERSION, *found) == (2, 256, 21454473, 9.7223)
+
+
+def test_the_register_weights_of_this_format_stay_as_stored_profiles_expect():
+    assert (FORMAT_VERSION, weights("bank")[:4].tobytes().hex()) == (2, "5446554a")

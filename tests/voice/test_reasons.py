@@ -1,5 +1,8 @@
+import unicodedata
+
 import numpy as np
 import pytest
+import regex
 
 from tests.support import voices
 from voicedrift.text import quoted_phrases, without_quotes
@@ -18,7 +21,7 @@ def score(fp, text):
     [
         ("bullet lists, which this voice never uses", "- " + BASE.replace(". ", ".\n- ")),
         ("numbered lists, which this voice never uses", "1. " + BASE.replace(". ", ".\n2. ")),
-        ("bold text, which this voice never uses", BASE.replace("the soil", "**the soil**")),
+        ("bold text, which this voice never uses", BASE.replace("the", "**the**")),
         ("emoji, which this voice never uses", BASE + " 😀🎉"),
         ("words in capitals, which this voice never uses", BASE.upper()),
         ("exclamation marks", BASE.replace(".", "!")),
@@ -32,10 +35,9 @@ def test_removing_a_named_habit_lowers_the_score(moss, reason, text):
 
 
 def test_cutting_a_reply_named_too_long_lowers_the_score(moss):
-    sentences = [voices.plain_reply(seed) for seed in range(4)]
-    found = score(moss, " ".join(sentences))
-    assert "four times longer than usual" in found.reasons
-    assert score(moss, sentences[0]).score < found.score
+    found = score(moss, " ".join([BASE] * 12))
+    assert "six times longer than usual" in found.reasons
+    assert score(moss, BASE).score < found.score
 
 
 def test_a_missing_habit_is_named_and_restoring_it_lowers_the_score():
@@ -45,13 +47,13 @@ def test_a_missing_habit_is_named_and_restoring_it_lowers_the_score():
     assert score(fp, voices.IN_VOICE[0].replace(".", "!")).score < found.score
 
 
-def test_the_foreign_phrase_in_a_reply_is_the_one_quoted(moss):
+def test_the_foreign_sentence_in_a_reply_is_the_one_quoted(moss):
     foreign = "Please let me know if you have any other questions."
     found = score(moss, f"{voices.IN_VOICE[0]} {foreign}")
-    assert quoted_phrases(found.reasons)[0] in foreign
+    assert found.reasons[0] == f"assistant-speak: “{foreign}”"
 
 
-def test_removing_the_quoted_phrases_lowers_the_score(moss):
+def test_removing_the_quoted_sentences_lowers_the_score(moss):
     replies = [reply.text for reply in bank() if reply.language == "en"][::8]
     lowered = []
     for reply, found in zip(replies, moss.score(replies, explain_above=0.3), strict=True):
@@ -71,3 +73,11 @@ def test_a_replys_words_appear_only_inside_quotes(moss):
     assert not {"Zanzibar", "quarterly", "paperwork"} & set(
         " ".join(without_quotes(found.reasons)).split()
     )
+
+
+@pytest.mark.parametrize("piece", ["👩‍👩‍👧‍👦", "e\u0301\u0323", "น้ำ", "word "])
+def test_a_long_sentence_is_cut_between_whole_characters(moss, piece):
+    text = unicodedata.normalize("NFC", f"As an AI language model {piece * 300}")
+    for quote in quoted_phrases(score(moss, text).reasons):
+        assert 20 < len(regex.findall(r"\X", quote)) <= 200
+        assert regex.findall(r"\X", quote)[-1] in regex.findall(r"\X", text)

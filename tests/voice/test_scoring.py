@@ -2,20 +2,19 @@ import dataclasses
 import re
 import unicodedata
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from tokenizers import Tokenizer
 
 from tests.support import voices
 from voicedrift import limits
 from voicedrift.errors import InvalidInput
 from voicedrift.text import quoted_phrases
-from voicedrift.voice import Fingerprint, embed_locally, tokens, voice_text
+from voicedrift.voice import Fingerprint, embed_locally, voice_text
 from voicedrift.voice.background import bank
+from voicedrift.voice.typography import tidy
 
 PIECES = [*voices.IN_VOICE, *voices.OFF_VOICE, "\n- ", "**", "```", "\0", "\ud800", "İ", "”", "🌱"]
 any_reply = st.lists(st.sampled_from(PIECES) | st.text(max_size=30), max_size=5).map("".join)
@@ -51,7 +50,7 @@ def test_any_text_gets_a_well_formed_score(moss, reply):
     assert one.judged or one.score == 0
     assert bool(one.reasons) == (one.score > 0.2)
     assert len(one.reasons) <= 3
-    assert all(phrase in reply for phrase in quoted_phrases(one.reasons))
+    assert all(q in reply or q in tidy(voice_text(reply)) for q in quoted_phrases(one.reasons))
 
 
 @pytest.mark.parametrize(
@@ -176,16 +175,3 @@ def test_a_fingerprint_cannot_be_changed(moss):
     assert moss.traits
     with pytest.raises(dataclasses.FrozenInstanceError):
         moss.embedder = "other"
-
-
-@cache
-def _stock_tokenizer():
-    path = tokens._wordllama_file("tokenizers/l2_supercat_tokenizer_config.json")
-    return Tokenizer.from_file(path).compile()
-
-
-@given(st.lists(st.sampled_from(["the", "ing", "Ü", "你", "😀", ".", "\n", "▁", " ", "    "])))
-def test_cutting_between_words_leaves_wordllamas_tokens_as_they_are(pieces):
-    text = "".join(pieces)
-    stock = _stock_tokenizer().encode(text, add_special_tokens=False, encode_special_tokens=True)
-    assert tokens.tokenize(text).tolist() == stock.ids

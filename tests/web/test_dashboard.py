@@ -236,7 +236,7 @@ def test_slow_drift_shows_on_the_persona_and_its_conversation(db, admin, add_per
     add_persona()
     for turn, text in enumerate([*voices.IN_VOICE, *voices.OFF_VOICE * 15]):
         answer(text, conversation_id="c", turn=turn)
-    slow_drift.watch(settle=False)
+    slow_drift.watch(wait=False)
     persona = admin.read("/personas/moss")
     assert "Drifting" in persona and "Conversation c slid out of voice" in persona
     assert re.search("starts here Turn [345] ", admin.read("/conversation?persona=moss&id=c"))
@@ -306,7 +306,7 @@ def test_labels_feed_calibration_and_can_be_undone(db, admin, add_persona):
     answer(voices.DRAFT, id="r")
     for voice, label in [("in", True), ("off", False), ("unsure", None)]:
         assert admin.submit("/label?id=r", voice=voice).status_code == 200
-        assert [reply.label for reply in calibration.stored("moss")] == [label]
+        assert [reply.label for reply in calibration.stored("moss").samples] == [label]
 
 
 def test_failed_replies_are_announced_and_can_be_retried(db, admin):

@@ -6,7 +6,7 @@ def test_a_persona_is_built_from_its_prompt_with_progress(api):
     name = "Möss the 🌱"
     body = {"name": name, "prompt": voices.PROMPT, "contract": {"audience": "support"}}
     started = api.http.post("/v1/personas", json=body)
-    assert (started.status_code, started.json()["members"]) == (202, 100)
+    assert (started.status_code, started.json()["members"]) == (202, 140)
     build = api.ended(started.headers["location"])
     assert (build["state"], build["done"], build["version"]) == ("finished", 100, 1)
     shown = api.get(f"/v1/personas/{in_path(name)}")
@@ -23,7 +23,7 @@ def test_too_few_examples_are_refused_and_leave_no_persona(api):
 
 def test_the_next_reply_is_scored_under_a_changed_contract(api, persona):
     contract = api.call("PATCH", f"/v1/personas/{persona}/contract", json={"action": "block"})
-    assert contract == {"threshold": 0.3, "action": "block", "scoring": "voice"}
+    assert contract.items() >= {"threshold": 0.3, "action": "block", "scoring": "voice"}.items()
     api.score(persona, voices.DRAFT, 409)
     api.call("PATCH", f"/v1/personas/{persona}/contract", json={"threshold": 1})
     assert api.score(persona, voices.DRAFT)["outcome"] == "shipped"

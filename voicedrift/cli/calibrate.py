@@ -1,12 +1,16 @@
 """`voicedrift calibrate`"""
 
+from pathlib import Path
 from shlex import quote
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from voicedrift.cli.log_options import log_options, open_with
 from voicedrift.cli.output import json_option, print_json, print_table, remark, say
+
+if TYPE_CHECKING:
+    from voicedrift.services.personas.calibration import Calibration
 
 
 @click.command()
@@ -32,20 +36,41 @@ def calibrate(
             found = samples.sample(log, records, calibration.REPLIES, speaker or name)
         if found.seen > found.size:
             remark(f"Using {found.size:,} of the {found.seen:,} replies, drawn evenly.")
-    result = calibration.calibrate(name, found.replies if log else calibration.stored(name))
-    if as_json:
-        return print_json(result)
+    replies = calibration.from_file(Path(log).name, found.replies) if log else None
+    result = calibration.calibrate(name, replies or calibration.stored(name))
+    print_json(result) if as_json else _print(result)
+
+
+def _print(result: "Calibration") -> None:
+    name, changed = quote(result.persona), result.version != result.previous_version
+    if changed:
+        unlearnt = f"{result.unlearnt:,} unlearnt, " if result.unlearnt else ""
+        say(
+            f"{result.persona} is now at version {result.version}: {result.used:,} replies learnt "
+            f"as in voice, {result.contrasted:,} as off voice, {unlearnt}"
+            f"{result.dropped:,} left out."
+        )
+    else:
+        say(f"Nothing new to learn, so {result.persona} stays at version {result.version}.")
     say(
-        f"{name} is now at version {result.version}: {result.used:,} replies learnt as in voice, "
-        f"{result.contrasted:,} as off voice, {result.dropped:,} left out."
+        f"Alerts at a {result.scoring} score of {result.threshold:.2f}: "
+        f"{result.alert_rate_before:.1%} before, {result.alert_rate_after:.1%} after (held out)."
     )
-    say(
-        f"Alerts at {result.threshold:.2f}: {result.alert_rate_before:.1%} before, "
-        f"{result.alert_rate_after:.1%} after (held out)."
-    )
+    for title, label, flagged in (
+        ("False alarms", "in", result.false_alarms),
+        ("Caught", "off", result.caught),
+    ):
+        if flagged.labelled:
+            say(
+                f"{title}, of {flagged.labelled:,} labelled {label} voice: "
+                f"{flagged.before:,} before, {flagged.after:,} after."
+            )
     if result.table:
-        headers = ["threshold", "precision", "recall", "f1"]
-        print_table(headers, ([f"{row[key]:.2f}" for key in headers] for row in result.table))
+        rows = ([f"{value:.2f}" for _, value in row] for row in result.table)
+        print_table(["threshold", "precision", "recall", "f1"], rows)
+    for note in result.notes:
+        say(f"Note: {note}")
     if result.recommended is not None:
-        say(f"Recommended: voicedrift persona set {quote(name)} --threshold {result.recommended:g}")
-    return say(f"To undo: voicedrift persona rollback {quote(name)}")
+        say(f"Recommended: voicedrift persona set {name} --threshold {result.recommended:g}")
+    if changed:
+        say(f"To undo: voicedrift persona rollback {name}")

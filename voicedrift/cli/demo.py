@@ -52,7 +52,6 @@ def _keep_to(home: Path) -> None:
 def _tell_the_story(as_json: bool) -> None:
     from voicedrift.cli.demo_receiver import Receiver
     from voicedrift.schemas import ContractChange
-    from voicedrift.tasks.sweep import watch_slow_drift
     from voicedrift.workers import embedded
 
     tell = remark if as_json else say
@@ -61,7 +60,6 @@ def _tell_the_story(as_json: bool) -> None:
     with Receiver() as receiver:
         tell("2. Scoring a conversation that slides out of voice.\n")
         verdicts = _converse()
-        watch_slow_drift.delay(settle=False)
         embedded.stop()
     if as_json:
         return print_json({"verdicts": verdicts, "webhooks": receiver.verified})

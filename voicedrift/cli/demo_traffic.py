@@ -56,7 +56,7 @@ def play(personas: dict[str, Script]) -> int:
             raise result.answer
         if result.to_recover:
             recovery.recover(reply.id)
-    while slow_drift.watch(settle=False)[1]:
+    while slow_drift.watch(wait=False)[1]:
         pass
     _date_episodes()
     return len(replies)

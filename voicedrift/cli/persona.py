@@ -1,6 +1,7 @@
 """`voicedrift persona`"""
 
 import sys
+from shlex import quote
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -23,6 +24,19 @@ _contract_options = together(
         "--action", type=click.Choice(["warn", "auto_recover", "block"]), help="On an alert."
     ),
     click.option("--scoring", type=click.Choice(["voice", "cosine"]), help="Default: voice."),
+    click.option(
+        "--forbid", metavar="PHRASE", multiple=True, help="Alert on these words. Repeatable."
+    ),
+    click.option(
+        "--allow",
+        metavar="PHRASE",
+        multiple=True,
+        help="Required wording, such as a legal notice, to leave out of scoring. Repeatable.",
+    ),
+    click.option("--no-emoji/--emoji", default=None, help="Alert on any emoji, or no longer."),
+    click.option(
+        "--max-words", type=click.IntRange(0), help="Alert on a longer reply. 0 lifts the limit."
+    ),
 )
 
 
@@ -38,6 +52,11 @@ def _change(options: dict[str, Any]) -> "ContractChange":
 
 def _in_words(contract: "Contract") -> str:
     return f"{contract.action} above {contract.threshold:.2f}, {contract.scoring} scoring"
+
+
+def _list_rules(contract: "Contract") -> None:
+    _list("Rules", [f"It {rule}." for rule in contract.rules.in_words()])
+    _list("Left out of scoring", list(contract.rules.allow))
 
 
 @click.group()
@@ -66,15 +85,16 @@ def add(name: str, as_json: bool, **options: Any) -> None:
 @persona.command()
 @click.argument("name")
 @source_options
+@click.option("--forget", is_flag=True, help="Drop what `calibrate` has learnt.")
 @json_option
-def rebuild(name: str, as_json: bool, **options: Any) -> None:
+def rebuild(name: str, forget: bool, as_json: bool, **options: Any) -> None:
     """Build a new version from the same sources, except those given anew."""
     from voicedrift.cli.waiting import reach_workers
     from voicedrift.services.personas import builds
 
     sources = read_sources(name, options)
     reach_workers(builds=True)
-    run_build(builds.rebuild(name, sources))
+    run_build(builds.rebuild(name, sources, forget))
     _show(name, as_json)
 
 
@@ -109,16 +129,28 @@ def _show(name: str, as_json: bool) -> None:
     if as_json:
         return print_json(found)
     say(f"{found.name}: {_in_words(found.contract)}")
+    _list_rules(found.contract)
     for version in found.versions:
         active = " (active)" * (version.version == found.fingerprint_version)
         say(
             f"Version {version.version}{active}: {version.origin} of {version.replies} replies, "
             f"{version.embedder}, {version.created_at:%Y-%m-%d %H:%M} UTC"
         )
+        if version.note:
+            say(f"  {version.note}")
+        if active and version.settles and found.contract.scoring == "voice":
+            say("  Its false alarms are unknown until it has settled on its first 60 live replies.")
+        elif active and version.origin == "settling":
+            say(f"  To undo: voicedrift persona rollback {quote(name)}")
+    if (recent := found.recent).judged:
+        wrong = f", {recent.false_alarms:,} of them labelled in voice" * bool(recent.false_alarms)
+        say(f"Alerts on its latest {recent.judged:,} replies: {recent.alert_rate:.1%}{wrong}")
     notes = list(found.last_build.notes) if found.last_build else []
     if health := found.health:
         say(f"Stability between halves of its replies: {health['stability']:.2f}")
         say(f"Distinctiveness from the plain assistant: {health['distinctiveness']:.2f}")
+        if health["registers"]:
+            say(f"Registers of its own: {', '.join(health['registers'])}")
         _list("Traits", health["traits"])
         _list("Least typical replies", [shorten(text) for text in health["outliers"]])
         notes += health["warnings"]
@@ -144,6 +176,7 @@ def _list(title: str, lines: list[str]) -> None:
 @persona.command("set")
 @click.argument("name")
 @_contract_options
+@click.option("--drop", metavar="PHRASE", multiple=True, help="Neither forbid nor allow it.")
 @click.option("--inherit", is_flag=True, help="Follow the workspace's threshold and action again.")
 @json_option
 def set_(name: str, as_json: bool, **options: Any) -> None:
@@ -151,7 +184,19 @@ def set_(name: str, as_json: bool, **options: Any) -> None:
     from voicedrift.services.personas import catalog
 
     contract = catalog.set_contract(name, _change(options))
-    print_json(contract) if as_json else say(f"{name}: {_in_words(contract)}")
+    if as_json:
+        return print_json(contract)
+    say(f"{name}: {_in_words(contract)}")
+    _list_rules(contract)
+    done = {"warn": "warned of", "auto_recover": "sent for a rewrite", "block": "blocked"}
+    if (recent := contract.recent).judged:
+        say(
+            f"Of its latest {recent.judged:,} replies, this would have {done[contract.action]} "
+            f"{recent.alerts:,} ({recent.alert_rate:.1%})."
+        )
+    elif contract.action != "warn":
+        say("It has no traffic yet, so how many replies this will hit is unknown.")
+    return None
 
 
 @persona.command()

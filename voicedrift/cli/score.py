@@ -43,10 +43,6 @@ def score(
     while not wait([asked], 1).done:
         patience.wait()
     verdict = asked.result()
-    if conversation:
-        from voicedrift.tasks.sweep import watch_slow_drift
-
-        watch_slow_drift.delay(settle=False)  # An embedded worker ends before its next round.
     print_json(verdict) if as_json else _print(verdict)
     sys.exit(BLOCKED if verdict.outcome == "blocked" else 0)
 

@@ -10,6 +10,7 @@ from voicedrift.services.pacing import paced
 from voicedrift.services.personas import fingerprints
 from voicedrift.services.personas.contracts import Terms
 from voicedrift.voice import LOCAL_EMBEDDER, Fingerprint, Score, voice_text
+from voicedrift.voice.rules import broken_rules, without_allowed
 
 Distance = float | VoicedriftError
 
@@ -20,7 +21,8 @@ class Measure(NamedTuple):
     judged: bool
     alert: bool
     reasons: list[str]
-    voice_score: float
+    #: What slow drift is followed on, whatever the contract. None if there is too little text.
+    voice_score: float | None
 
 
 def other_embedder(terms: Terms) -> BadSetting | None:
@@ -55,28 +57,33 @@ def measure(
             places[term].append(place)
     for term, group in places.items():
         scores = fingerprints.load(term.fingerprint_id).score(
-            [texts[place] for place in group],
+            [without_allowed(term.rules, texts[place]) for place in group],
             distances=[paid[place] for place in group] if paid else None,
             explain_above=term.threshold if term.scoring == "voice" else 1.0,
         )
-        results.update(zip(group, (_under(term, score) for score in scores), strict=True))
+        for place, score in zip(group, scores, strict=True):
+            results[place] = _under(term, texts[place], score)
     return [results[place] for place in range(len(texts))]
 
 
-def _under(terms: Terms, result: Score) -> Measure:
+def _under(terms: Terms, text: str, result: Score) -> Measure:
     score, reasons = result.score, result.reasons
     if terms.scoring == "cosine":
         score = min(max(result.distance, 0.0), 1.0) if result.judged else 0.0
         reasons = [f"a cosine distance of {result.distance:.2f} from the fingerprint"]
-    alert = score > terms.threshold
-    return Measure(
-        score, result.distance, result.judged, alert, list(reasons) if alert else [], result.score
-    )
+    alert, voice_score = score > terms.threshold, result.score if result.judged else None
+    reasons = reasons if alert else []
+    if broken := broken_rules(terms.rules, text):
+        return Measure(1.0, result.distance, True, True, broken + reasons, voice_score)
+    return Measure(score, result.distance, result.judged, alert, reasons, voice_score)
 
 
 def remote_distances(texts: Sequence[str], terms: Sequence[Terms], *, live: bool) -> list[Distance]:
     """All personas' texts share the embedder's requests."""
-    prose = [voice_text(text) for text in texts]
+    prose = [
+        voice_text(without_allowed(term.rules, text))
+        for text, term in zip(texts, terms, strict=True)
+    ]
     wanted = [place for place, text in enumerate(prose) if text.strip()]
     distances: list[Distance] = [1.0] * len(texts)
     if wanted:

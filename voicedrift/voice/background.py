@@ -13,6 +13,7 @@ from voicedrift.voice.features import Features, extract
 from voicedrift.voice.kernel import SLOT_WEIGHTS
 from voicedrift.voice.prose import voice_text
 from voicedrift.voice.terms import SLOTS, Floats, sums
+from voicedrift.voice.typography import tidy
 from voicedrift.voice.units import Indexes
 
 #: Up to this many bank voices are left out for being nearly as like the persona as it is itself.
@@ -28,18 +29,21 @@ class BankReply(NamedTuple):
 
 class Background(NamedTuple):
     features: Features
-    #: For each reply: numbers for its voice and language, and whether it is a plain assistant's.
+    #: For each reply: its voice's number, its language, and whether it is a plain assistant's.
     voices: Indexes
-    languages: Indexes
+    languages: NDArray[np.str_]
+    texts: list[str]
     plain: NDArray[np.bool_]
 
     @classmethod
     def of(cls, replies: Sequence[BankReply]) -> Self:
         voices, languages, texts = zip(*replies, strict=True)
+        prose = [tidy(voice_text(text)) for text in texts]
         return cls(
-            extract([voice_text(text) for text in texts]),
+            extract(prose),
             np.unique(voices, return_inverse=True)[1],
-            np.unique(languages, return_inverse=True)[1],
+            np.array(languages),
+            prose,
             np.strings.startswith(voices, "assistant-"),
         )
 

@@ -1,4 +1,4 @@
-"""From a persona's replies to its voice model and health."""
+"""From samples of a voice, and of what it is not, to its scorer and health."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -9,53 +9,88 @@ from voicedrift.errors import InvalidInput
 from voicedrift.voice.background import background
 from voicedrift.voice.catchphrase import thin_catchphrase
 from voicedrift.voice.features import extract
+from voicedrift.voice.habits import word_counts
 from voicedrift.voice.health import Health, assess
-from voicedrift.voice.model import Model
+from voicedrift.voice.language import language_of
 from voicedrift.voice.prose import voice_text
+from voicedrift.voice.registers.markers import unused_markers
+from voicedrift.voice.registers.profile import Profile
+from voicedrift.voice.scorer import Readings, Scorer, brevity
 from voicedrift.voice.terms import Floats
 from voicedrift.voice.training import train
-from voicedrift.voice.traits import describe
 from voicedrift.voice.typography import tidy
 
 MINIMUM_REPLIES = 20
 
 
+class Sample(NamedTuple):
+    text: str
+    #: True is in voice and False is off voice. None is traffic that nobody has approved: it may
+    #: teach the voice's subjects, but never its registers, and is never shown as an example.
+    label: bool | None
+    #: Its conversation or prompt. None stands alone.
+    group: str | None = None
+    #: For one learnt from traffic: its id, or else its log's name.
+    origin: str | None = None
+
+
 class Voice(NamedTuple):
-    model: Model
+    scorer: Scorer
     health: Health
-    #: The held-out deviation of each reply, then each contrast reply; NaN if it has no words.
+    #: A row of `Readings` for each sample, as if it had been held out; NaN if it has no words.
     held_out: Floats
+
+    def held_out_z_scores(self) -> Floats:
+        return self.scorer.z_scores(self.scorer.evidence(Readings.from_rows(self.held_out)))
 
 
 def wording(text: str) -> str:
-    """What two voice texts share if they are copies; empty for one without words."""
-    return " ".join(tidy(text).casefold().split()) if any(map(str.isalpha, text)) else ""
+    """What two replies share if they are copies; empty for one without words."""
+    text = tidy(voice_text(text))
+    return " ".join(text.casefold().split()) if any(map(str.isalpha, text)) else ""
 
 
-def build_voice(
-    replies: Sequence[str], contrast: Sequence[str], groups: Sequence[str | None] | None
-) -> Voice:
-    texts = [tidy(voice_text(text)) for text in (*replies, *contrast)]
-    keys = [wording(text) for text in texts]
-    # Only the first copy is learnt from, and a reply on both sides counts as in voice.
-    firsts: dict[str, int] = {}
-    for row, key in enumerate(keys):
-        if key:
-            firsts.setdefault(key, row)
-    own = [row for row in firsts.values() if row < len(replies)]
-    if len(own) < MINIMUM_REPLIES:
+def build_voice(samples: Sequence[Sample]) -> Voice:
+    """Of copies, only the first is learnt from."""
+    keys = [wording(sample.text) for sample in samples]
+    firsts = {key: row for row, key in reversed(list(enumerate(keys))) if key}
+    approved, unlabelled, contrast = (
+        sorted(row for row in firsts.values() if samples[row].label is label)
+        for label in (True, None, False)
+    )
+    if len(approved) < MINIMUM_REPLIES:
         raise InvalidInput(
             f"A fingerprint needs at least {MINIMUM_REPLIES} different replies with words in "
-            f"them, but got {len(own)} among {len(replies)}; add more replies."
+            f"them, but got {len(approved)} among {sum(one.label is True for one in samples)}; "
+            "add more replies."
         )
 
-    spoken = [texts[row] for row in own]
-    others = [texts[row] for row in firsts.values() if row >= len(replies)]
-    features = extract(thin_catchphrase(spoken, others) + others)
-    names = [row if groups is None or groups[row] is None else groups[row] for row in own]
-    trained = train(features, names, background())
-    own_features = extract(spoken)
-    traits = describe(trained.model, spoken, own_features.habits)
-    health = assess(trained, [replies[row] for row in own], own_features, traits, background())
-    held_out = dict(zip(firsts, trained.held_out, strict=True))
-    return Voice(trained.model, health, np.array([held_out.get(key, np.nan) for key in keys]))
+    own, rows = approved + unlabelled, approved + unlabelled + contrast
+    texts = [tidy(voice_text(samples[row].text)) for row in rows]
+    spoken, others = texts[: len(approved)], texts[len(own) :]
+    groups = [row if samples[row].group is None else samples[row].group for row in own]
+    thinned = thin_catchphrase(texts[: len(own)], others)
+    trained = train(extract(thinned + others), groups, background())
+
+    features = extract(texts)
+    profile, strengths = Profile.of(spoken, trained.groups[: len(spoken)])
+    language = language_of(" ".join(text[:100] for text in spoken[:50]))
+    scorer = Scorer(
+        trained.identity,
+        profile,
+        tuple(unused_markers(spoken, language)),
+        brevity(word_counts(features.habits[: len(own)]), len(contrast)),
+    )
+    strengths = np.concatenate((strengths, profile.of_texts(texts[len(spoken) :])))
+    readings = scorer.read(texts, features, strengths)._replace(identity=trained.held_out)
+    z_scores = scorer.z_scores(scorer.evidence(readings))
+    health = assess(
+        scorer,
+        trained,
+        dict(zip((samples[row].text for row in approved), z_scores, strict=False)),
+        z_scores[len(own) :],
+        language,
+    )
+    held_out = np.full((len(samples), readings.to_rows().shape[1]), np.nan)
+    held_out[rows] = readings.to_rows()
+    return Voice(scorer, health, held_out[[firsts.get(key, row) for row, key in enumerate(keys)]])

@@ -1,7 +1,7 @@
 """From a reply's fit to its score, so that a threshold means the same for every voice.
 
-A reply's *deviation* is how far it lies from the voice, on a scale where in-voice replies follow
-the standard normal distribution. The score is a fixed, rising function of it.
+A reply's z-score is how far it lies from the voice, on a scale where in-voice replies follow the
+standard normal distribution. The score is a fixed, rising function of it.
 """
 
 from typing import NamedTuple, Self
@@ -14,21 +14,21 @@ from voicedrift.voice.terms import Floats
 DEFAULT_THRESHOLD = 0.30
 
 # 1.036, 1.645 and 2.326 cut off the normal distribution's top 15%, 5% and 1%.
-_DEVIATIONS = np.array([-12, -2, 0, 1.036, 1.645, 2.326, 4, 7, 40])
+_Z_SCORES = np.array([-12, -2, 0, 1.036, 1.645, 2.326, 4, 7, 40])
 _SCORES = np.array([0, 0.02, 0.09, 0.20, 0.30, 0.45, 0.75, 0.93, 1])
-# Fits have a longer tail than a normal variable: this many spreads make those deviations.
+# Fits have a longer tail than a normal variable: this many standard deviations make those z-scores.
 _SPREADS = np.array([-12, -2, 0, 0.95, 1.6, 2.7, 4.7, 8, 50])
 
 #: The share of the fit's trend with length that is taken out. The rest tells voices apart.
 _TREND_SHARE = 0.35
 
 
-def to_score(deviations: ArrayLike) -> Floats:
-    return _through(deviations, _DEVIATIONS, _SCORES)
+def to_score(z_scores: ArrayLike) -> Floats:
+    return _through(z_scores, _Z_SCORES, _SCORES)
 
 
-def to_deviation(scores: ArrayLike) -> Floats:
-    return _through(scores, _SCORES, _DEVIATIONS)
+def to_z_score(scores: ArrayLike) -> Floats:
+    return _through(scores, _SCORES, _Z_SCORES)
 
 
 def _through(values: ArrayLike, knots: Floats, images: Floats) -> Floats:
@@ -54,6 +54,6 @@ class Calibration(NamedTuple):
         spread = float(np.hypot(fits.std(ddof=1), unseen))
         return cls(float(fits.mean()), spread, slope, shortest, longest)
 
-    def deviations(self, fits: Floats, lengths: Floats) -> Floats:
+    def z_scores(self, fits: Floats, lengths: Floats) -> Floats:
         due = self.slope * np.minimum(np.maximum(lengths, self.shortest), self.longest)
-        return _through((self.centre + due - fits) / self.spread, _SPREADS, _DEVIATIONS)
+        return _through((self.centre + due - fits) / self.spread, _SPREADS, _Z_SCORES)

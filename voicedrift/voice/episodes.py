@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from voicedrift.voice.calibration import to_deviation
+from voicedrift.voice.calibration import to_z_score
 
 #: A reply that scores this or less never raises an alarm.
 SUSPECT = 0.25
@@ -20,11 +20,11 @@ class Episode(NamedTuple):
 
 
 class _Test(NamedTuple):
-    """Each reply's deviation is held between two bounds, so that no one reply decides."""
+    """Each reply's z-score is held between two bounds, so that no one reply decides."""
 
     floor: float
     ceiling: float
-    #: An episode starts when the deviations' excess over `high` adds up to `to_start`,
+    #: An episode starts when the z-scores' excess over `high` adds up to `to_start`,
     high: float
     to_start: float
     #: and ends when their shortfall under `low` adds up to `to_end`.
@@ -51,11 +51,11 @@ def persona_episodes(scores: Sequence[float]) -> list[Episode]:
 
 def _episodes(scores: Sequence[float], test: _Test) -> list[Episode]:
     """Sum the evidence for a change of state, and change state when there is enough."""
-    deviations = to_deviation(scores).clip(test.floor, test.ceiling)
+    z_scores = to_z_score(scores).clip(test.floor, test.ceiling)
     episodes: list[Episode] = []
     drifting, total, since = False, 0.0, 0
-    for index, deviation in enumerate(deviations.tolist()):
-        total += test.low - deviation if drifting else deviation - test.high
+    for index, z_score in enumerate(z_scores.tolist()):
+        total += test.low - z_score if drifting else z_score - test.high
         if total <= 0:
             total, since = 0.0, index + 1
         elif drifting and total > test.to_end:

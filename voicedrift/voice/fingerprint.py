@@ -3,7 +3,7 @@
 import copy
 import random
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -14,24 +14,36 @@ from voicedrift import limits
 from voicedrift.errors import InvalidInput, TooLarge
 from voicedrift.text import storable
 from voicedrift.voice.background import background
-from voicedrift.voice.building import Voice, build_voice
+from voicedrift.voice.building import Sample, Voice, build_voice, wording
 from voicedrift.voice.calibration import DEFAULT_THRESHOLD, to_score
 from voicedrift.voice.catchphrase import thin_catchphrase
-from voicedrift.voice.features import features_of, units_of
+from voicedrift.voice.embedding import LOCAL_EMBEDDER, embed_locally, embed_units, unit
+from voicedrift.voice.features import extract, features_of
 from voicedrift.voice.health import Health
-from voicedrift.voice.model import Model
-from voicedrift.voice.packing import pack, unpacked
+from voicedrift.voice.identity import Identity
+from voicedrift.voice.language import language_of
+from voicedrift.voice.packing import FORMAT_VERSION, Arrays, pack, unpacked
 from voicedrift.voice.prose import voice_text
-from voicedrift.voice.reasons import explain
-from voicedrift.voice.tokens import LOCAL_EMBEDDER, embed_locally, unit
-from voicedrift.voice.units import batches
+from voicedrift.voice.reasons import LABELLED, explain
+from voicedrift.voice.registers.profile import Profile
+from voicedrift.voice.registers.weights import weights
+from voicedrift.voice.scorer import IDENTITY, Readings, Scorer, Shift
+from voicedrift.voice.sentences import split_sentences
+from voicedrift.voice.terms import Floats
+from voicedrift.voice.typography import tidy
+from voicedrift.voice.units import batches, split
 
 CONTRAST_REPLIES = 1_000
+
+#: A reply too short for the rest of the score is still judged on this much evidence of a register.
+_PLAIN_EVIDENCE = 3.5
+#: The most that a reply labelled in voice scores, and the least that one labelled off voice does.
+_LABELLED_SCORES = {True: 0.1, False: 0.75}
 
 
 @dataclass(frozen=True, slots=True)
 class Score:
-    #: From 0 to 1: 0.20, 0.30 and 0.45 are passed by about 15%, 5% and 1% of in-voice replies.
+    #: From 0 to 1: 0.20, 0.30 and 0.45 are passed by at most 15%, 5% and 1% of in-voice replies.
     score: float
     #: 1 - cosine between the reply's embedding and the mean vector.
     distance: float
@@ -44,9 +56,9 @@ class Score:
 class Fingerprint:
     """Immutable, and safe to share between threads. Make one with `from_replies`."""
 
-    replies: tuple[str, ...]
-    contrast: tuple[str, ...]
-    groups: tuple[str | None, ...] | None
+    #: What it was built from, and what `calibrate` has added since.
+    sources: tuple[Sample, ...]
+    lessons: tuple[Sample, ...]
     embedder: str
     mean_vector: NDArray[np.float32]
     voice: Voice
@@ -66,22 +78,56 @@ class Fingerprint:
         `groups` names each reply's conversation or prompt (None: it stands alone). `vectors` are
         the replies' embeddings, needed when `embedder` is not the local one.
         """
-        own = tuple(map(storable, _texts(replies, "replies")))
+        own, others = _texts(replies, "replies"), _texts(contrast, "contrast")
         if len(own) > limits.FINGERPRINT_REPLIES:
             raise TooLarge(
                 f"A fingerprint takes at most {limits.FINGERPRINT_REPLIES:,} replies, but got "
                 f"{len(own):,}; pass a sample of them."
             )
-        others = _texts(contrast, "contrast")
         if len(others) > CONTRAST_REPLIES:
             others = random.Random(0).sample(others, CONTRAST_REPLIES)
-        names = None if groups is None else group_names(groups, len(own))
-        voice = build_voice(own, others, names)
+        names = _group_names([None] * len(own) if groups is None else groups, len(own))
+        sources = [Sample(text, True, name) for text, name in zip(own, names, strict=True)]
+        sources += [Sample(text, False) for text in others]
         if vectors is None:
             _require_local(embedder)
             vectors = embed_locally([voice_text(reply) for reply in own])
-        mean_vector = _matrix(vectors, len(own)).mean(axis=0)
-        return cls(own, tuple(map(storable, others)), names, embedder, mean_vector, voice)
+        return cls.fit(sources, embedder, _matrix(vectors, len(own)).sum(axis=0) / max(len(own), 1))
+
+    @classmethod
+    def fit(
+        cls,
+        sources: Iterable[Sample],
+        embedder: str,
+        mean_vector: NDArray[np.float32],
+        lessons: Iterable[Sample] = (),
+    ) -> Self:
+        sources, lessons = (
+            tuple(one._replace(text=storable(one.text)) for one in samples)
+            for samples in (sources, lessons)
+        )
+        voice = build_voice(_by_precedence(sources, lessons))
+        return cls(sources, lessons, embedder, mean_vector, voice)
+
+    def refit(self, sources: Iterable[Sample], lessons: Iterable[Sample]) -> Self:
+        """On other samples. The mean vector stays, since a remote one cannot be made here."""
+        return self.fit(sources, self.embedder, self.mean_vector, lessons)
+
+    def shifted(self, shift: Shift) -> Self:
+        return replace(self, voice=self.voice._replace(scorer=self.voice.scorer.shifted(shift)))
+
+    @cached_property
+    def samples(self) -> list[Sample]:
+        return _by_precedence(self.sources, self.lessons)
+
+    @property
+    def replies(self) -> tuple[str, ...]:
+        """Those that a person gave or labelled in voice, or that a build asked for."""
+        return tuple(sample.text for sample in self.samples if sample.label)
+
+    @property
+    def contrast(self) -> tuple[str, ...]:
+        return tuple(sample.text for sample in self.samples if sample.label is False)
 
     @property
     def dimension(self) -> int:
@@ -129,26 +175,64 @@ class Fingerprint:
     def _score(
         self, replies: list[str], distances: Sequence[float] | None, floors: NDArray[np.float64]
     ) -> list[Score]:
-        model, texts = self.voice.model, [voice_text(reply) for reply in replies]
+        scorer, texts = self.voice.scorer, [tidy(voice_text(reply)) for reply in replies]
+        units = split(texts)
         if distances is None:
-            distances = self._distances(embed_locally(texts))
-        units = units_of(texts)
+            distances = self._distances(embed_units(units))
         features = features_of(units)
-        judged = model.usual.can_judge(features.habits)
-        scores = to_score(model.deviations(features)) * judged
+        strengths = scorer.profile.strengths(split_sentences(units)).replies
+        readings = scorer.read(texts, features, strengths)
+        judged = scorer.identity.usual.can_judge(features.habits)
+        evidence = scorer.evidence(readings._replace(identity=readings.identity * judged))
+        judged |= evidence[:, :IDENTITY].max(axis=1) > _PLAIN_EVIDENCE
+        scores = to_score(scorer.z_scores(evidence)) * judged
 
         reasons = {}
-        if rows := ((scores > floors) & judged).nonzero()[0].tolist():
+        for row, label in self._labels_of(texts).items():
+            if (scores[row] > _LABELLED_SCORES[label]) == label:
+                if not label and scores[row] <= DEFAULT_THRESHOLD:
+                    reasons[row] = [LABELLED]
+                scores[row], judged[row] = _LABELLED_SCORES[label], True
+        wanted = ((scores > floors) & judged).nonzero()[0].tolist()
+        reasons = {row: reasons[row] for row in wanted if row in reasons}
+        if rows := [row for row in wanted if row not in reasons]:
             if len(rows) < len(texts):
-                units = units_of([texts[row] for row in rows])
-            found = explain(model, [replies[row] for row in rows], units, features.habits[rows])
-            reasons = dict(zip(rows, found, strict=True))
+                units = split([texts[row] for row in rows])
+            quoted = [replies[row] for row in rows]
+            found = explain(scorer, quoted, units, features.habits[rows], evidence[rows])
+            reasons.update(zip(rows, found, strict=True))
         return [
             Score(score, float(distances[row]) if text.strip() else 1.0, told, reasons.get(row, []))
             for row, (text, score, told) in enumerate(
                 zip(texts, scores.tolist(), judged.tolist(), strict=True)
             )
         ]
+
+    @cached_property
+    def _labels(self) -> dict[str, bool]:
+        return {wording(one.text): one.label for one in self.lessons if one.label is not None}
+
+    def _labels_of(self, texts: Sequence[str]) -> dict[int, bool]:
+        """Bots repeat themselves, and a reply that a person has judged needs no estimate."""
+        keys = enumerate(map(wording, texts) if self._labels else ())
+        return {row: self._labels[key] for row, key in keys if key in self._labels}
+
+    def read(self, replies: Sequence[str]) -> Readings:
+        scorer, texts = self.voice.scorer, [tidy(voice_text(reply)) for reply in replies]
+        return scorer.read(texts, extract(texts), scorer.profile.of_texts(texts))
+
+    def novelty(self, replies: Sequence[str]) -> Floats:
+        """From about 0 for replies on the voice's own subjects, to 1 if they share no word."""
+        direction, usual = self._subjects
+        return np.asarray(1 - embed_locally([*map(voice_text, replies)]) @ direction / usual, float)
+
+    @cached_property
+    def _subjects(self) -> tuple[NDArray[np.float32], float]:
+        """The direction of its replies' words, and how far one that is held out goes that way."""
+        own = [voice_text(one.text) for one in self.samples if one.label is not False]
+        vectors = embed_locally(own[:: len(own) // 200 + 1])
+        total = vectors.sum(axis=0)
+        return unit(total), max(float(np.vecdot(vectors, unit(total - vectors)).mean()), 0.01)
 
     def voice_scores(self, texts: Sequence[str]) -> NDArray[np.float64]:
         """The scores alone, NaN where not judged. Needs no embedder."""
@@ -176,38 +260,56 @@ class Fingerprint:
 
     def examples_for(self, text: str, count: int) -> list[str]:
         """Typical replies of this voice, those nearest to `text` in subject first."""
-        deviations = dict(zip(self.replies, self.voice.held_out, strict=False))
-        ranked = sorted(
-            (one for one in deviations if not np.isnan(deviations[one])), key=deviations.__getitem__
-        )
+        held_out = zip(self.samples, self.voice.held_out_z_scores(), strict=True)
+        z_scores = {one.text: z for one, z in held_out if one.label and not np.isnan(z)}
+        ranked = sorted(z_scores, key=z_scores.__getitem__)
         typical = ranked[: max(count, len(ranked) * 2 // 3)]
         vectors = embed_locally([voice_text(one) for one in (text, *typical)])
         return [typical[row] for row in np.argsort(-(vectors[1:] @ vectors[0]))[:count]]
 
     def to_bytes(self) -> bytes:
-        model, health, held_out = self.voice
+        scorer, health, held_out = self.voice
         document = {
-            "replies": self.replies,
-            "contrast": self.contrast,
-            "groups": self.groups,
+            "sources": [*map(tuple, self.sources)],
+            "lessons": [*map(tuple, self.lessons)],
             "embedder": self.embedder,
             "health": asdict(health),
+            "markers": scorer.markers,
+            "brevity": scorer.brevity,
+            "shift": tuple(scorer.shift),
         }
-        return pack(
-            document, {"mean_vector": self.mean_vector, "held_out": held_out, **model.to_arrays()}
-        )
+        arrays: Arrays = {"mean_vector": self.mean_vector, "held_out": held_out}
+        return pack(document, arrays | scorer.identity.to_arrays() | scorer.profile.to_arrays())
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
+        """One of an older format is fitted again, which takes as long as a build's last step."""
         with unpacked(data) as (document, arrays):
-            health = Health(**document["health"])
+            embedder, mean_vector = document["embedder"], arrays["mean_vector"]
+            if document["format"] < FORMAT_VERSION:
+                replies, contrast, groups = (
+                    document[key] for key in ("replies", "contrast", "groups")
+                )
+                if embedder.startswith("local:"):
+                    return cls.from_replies(replies, contrast, groups)
+                vectors = [mean_vector] * len(replies)
+                return cls.from_replies(
+                    replies, contrast, groups, vectors=vectors, embedder=embedder
+                )
+            identity, registers, strict = document["shift"]
+            scorer = Scorer(
+                Identity.from_arrays(arrays),
+                Profile.from_arrays(arrays),
+                tuple(document["markers"]),
+                document["brevity"],
+                Shift(identity, tuple(registers), strict),
+            )
             return cls(
-                tuple(document["replies"]),
-                tuple(document["contrast"]),
-                None if document["groups"] is None else tuple(document["groups"]),
-                document["embedder"],
-                arrays["mean_vector"],
-                Voice(Model.from_arrays(arrays), health, arrays["held_out"]),
+                tuple(map(Sample._make, document["sources"])),
+                tuple(map(Sample._make, document["lessons"])),
+                embedder,
+                mean_vector,
+                Voice(scorer, Health(**document["health"]), arrays["held_out"]),
             )
 
     def __repr__(self) -> str:
@@ -221,14 +323,29 @@ def likeness(a: Fingerprint, b: Fingerprint) -> float:
     return float(np.mean(passed))
 
 
+def warm_up_scoring() -> None:
+    """Load what scoring needs, so that the first reply is as quick as the rest."""
+    weights("registers")
+    split([""])
+
+
 def warm_up() -> None:
-    """Load what builds need, so that the first one is as quick as the rest."""
+    """The same for builds."""
+    warm_up_scoring()
     background()
     thin_catchphrase([], [])
-    embed_locally([""])
+    language_of("")
 
 
-def group_names(groups: Iterable[Hashable], count: int) -> tuple[str | None, ...]:
+def _by_precedence(sources: Sequence[Sample], lessons: Sequence[Sample]) -> list[Sample]:
+    """A label overrules a source with the same wording. Then the first of any copies counts."""
+    labelled = [one for one in lessons if one.label is not None]
+    overruled = {wording(one.text) for one in labelled}
+    kept = [one for one in sources if not overruled or wording(one.text) not in overruled]
+    return [*kept, *labelled, *(one for one in lessons if one.label is None)]
+
+
+def _group_names(groups: Iterable[Hashable], count: int) -> tuple[str | None, ...]:
     names = tuple(None if group is None else storable(str(group)) for group in groups)
     if len(names) != count or isinstance(groups, str):
         raise InvalidInput(f"Pass a list with one group for each of the {count} replies.")

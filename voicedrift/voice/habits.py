@@ -31,6 +31,7 @@ _UNNAMED = (Kind.APOSTROPHE, Kind.COLON, Kind.QUOTE, Kind.COMMA, Kind.STOP, Kind
 #: The first columns are logarithms: of words, of words a sentence, and of letters a word.
 LENGTH, SENTENCE_LENGTH, WORD_LENGTH, FIRST_RATE = range(4)
 NAMED = FIRST_RATE + len(RATES)
+EMOJI = FIRST_RATE + list(RATES).index(Kind.EMOJI)
 
 _RATE_KINDS = np.array([*RATES, *_UNNAMED])
 _ONLY = np.eye(len(Kind))

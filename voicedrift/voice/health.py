@@ -1,23 +1,25 @@
 """How far a fingerprint can be trusted."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from voicedrift.voice.background import Background
+from voicedrift.voice.background import Background, background
 from voicedrift.voice.calibration import DEFAULT_THRESHOLD, to_score
-from voicedrift.voice.features import Features
-from voicedrift.voice.habits import LENGTH
+from voicedrift.voice.features import Features, extract
 from voicedrift.voice.kernel import centroid
-from voicedrift.voice.model import Model
+from voicedrift.voice.prose import voice_text
+from voicedrift.voice.registers.weights import REGISTERS
+from voicedrift.voice.scorer import Scorer
 from voicedrift.voice.terms import Floats
 from voicedrift.voice.training import Trained
+from voicedrift.voice.traits import describe
+from voicedrift.voice.typography import tidy
 
 _STEADY_REPLIES = 30
 _PLAIN_REPLIES = 30
-_LANGUAGE_VOTERS = 15
 _PLAIN_COSINE = 0.42
 _FEWEST_CONTRAST = 10
 _OUTLIER_SCORE = 0.45
@@ -31,23 +33,21 @@ class Health:
     #: the contrast replies, held out, if that is lower.
     distinctiveness: float
     traits: list[str]
+    #: The registers that are this voice's own.
+    registers: list[str]
     #: Up to five replies that would alert at every preset threshold if held out, worst first.
     outliers: list[str]
     warnings: list[str]
 
 
 def assess(
-    trained: Trained,
-    replies: Sequence[str],
-    features: Features,
-    traits: list[str],
-    bank: Background,
+    scorer: Scorer, trained: Trained, own: Mapping[str, float], contrast: Floats, language: str
 ) -> Health:
-    scores = to_score(trained.held_out)
-    own, contrast = scores[: len(replies)], scores[len(replies) :]
-    closest = np.argsort(-trained.bank_weights)[:_LANGUAGE_VOTERS]
-    in_language = bank.languages == np.bincount(bank.languages[closest]).argmax()
-    distinctiveness = _alerting(_plain_scores(trained.model, bank, in_language))
+    """From the held-out z-scores of the approved replies, by their text, and of the contrast."""
+    bank, replies = background(), list(own)
+    texts = [tidy(voice_text(reply)) for reply in replies]
+    features, in_language = extract(texts), bank.languages == language
+    distinctiveness = _alerting(_plain_z_scores(scorer, bank, in_language))
     if len(contrast) >= _FEWEST_CONTRAST:
         distinctiveness = min(distinctiveness, _alerting(contrast))
 
@@ -67,22 +67,29 @@ def assess(
             f"This fingerprint is noisy: it has {len(replies)} distinct replies, and needs "
             f"{_STEADY_REPLIES} or more to be steady."
         )
-    outliers = [replies[row] for row in np.argsort(-own)[:5] if own[row] > _OUTLIER_SCORE]
-    return Health(_stability(trained, features, bank), distinctiveness, traits, outliers, warnings)
+    worst = sorted(own, key=own.__getitem__, reverse=True)[:5]
+    return Health(
+        _stability(trained, features, bank),
+        distinctiveness,
+        describe(scorer.identity, texts, features.habits),
+        [name for name, used in zip(REGISTERS, scorer.profile.in_use, strict=True) if used],
+        [reply for reply in worst if to_score(own[reply]) > _OUTLIER_SCORE],
+        warnings,
+    )
 
 
-def _alerting(scores: Floats) -> float:
-    return float((scores > DEFAULT_THRESHOLD).mean())
+def _alerting(z_scores: Floats) -> float:
+    return float((to_score(z_scores) > DEFAULT_THRESHOLD).mean())
 
 
-def _plain_scores(model: Model, bank: Background, in_language: NDArray[np.bool_]) -> Floats:
-    """Of plain replies in the persona's language that are at least its length, or the longest."""
-    plain = (bank.plain & in_language).nonzero()[0]
-    if not len(plain):
-        plain = bank.plain.nonzero()[0]
-    lengths = bank.features.habits[plain, LENGTH]
-    shortest = min(model.usual.means[LENGTH], np.sort(lengths)[-_PLAIN_REPLIES:][0])
-    return to_score(model.deviations(bank.features.pick(plain[lengths >= shortest])))
+def _plain_z_scores(scorer: Scorer, bank: Background, in_language: NDArray[np.bool_]) -> Floats:
+    """Of plain replies in the persona's language, of every length."""
+    rows = (bank.plain & in_language if (bank.plain & in_language).any() else bank.plain).nonzero()[
+        0
+    ]
+    texts = [bank.texts[row] for row in rows]
+    readings = scorer.read(texts, bank.features.pick(rows), scorer.profile.of_texts(texts))
+    return scorer.z_scores(scorer.evidence(readings))
 
 
 def _plainness(own: Features, bank: Background, in_language: NDArray[np.bool_]) -> float:
@@ -98,7 +105,7 @@ def _plainness(own: Features, bank: Background, in_language: NDArray[np.bool_]) 
 def _stability(trained: Trained, own: Features, bank: Background) -> float:
     """The cosine between the two halves' departures from the closest bank replies."""
     closest = centroid(bank.features.terms, np.isin(range(len(bank.voices)), trained.neighbours))
-    odd = trained.groups % 2 == 1
+    odd = trained.groups[: len(own.habits)] % 2 == 1
     cosine = _cosine(centroid(own.terms, odd) - closest, centroid(own.terms, ~odd) - closest)
     return min(max(cosine, 0.0), 1.0)
 

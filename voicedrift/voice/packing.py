@@ -12,8 +12,9 @@ from safetensors.numpy import load, save
 
 from voicedrift.errors import InvalidInput
 
-#: Raise this whenever units, terms or habits change: stored weights mean nothing without them.
-FORMAT_VERSION = 1
+#: Raise this whenever units, terms, habits or the register weights change: what a fingerprint
+#: stores means nothing without them. An older one is fitted again from its replies.
+FORMAT_VERSION = 2
 
 Arrays = dict[str, NDArray[Any]]
 

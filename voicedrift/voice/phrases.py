@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from voicedrift.voice.model import Model
+from voicedrift.voice.identity import Identity
 from voicedrift.voice.terms import (
     DECAYS,
     PADDING,
@@ -22,19 +22,15 @@ _WORDS = np.isin(list(Kind), [Kind.WORD, Kind.CAPITALISED, Kind.SHOUTED, Kind.GL
 _JOINERS = np.isin(list(Kind), [Kind.APOSTROPHE, Kind.HYPHEN])
 
 
-def phrases_against(model: Model, units: Units, count: int) -> list[list[str]]:
-    """For each reply, up to `count` phrases whose removal would most improve its fit."""
-    return _best_phrases(units, -_unit_effects(model, units), count)
+def phrases_for(identity: Identity, units: Units, count: int) -> list[list[str]]:
+    """For each reply, up to `count` phrases whose removal would most harm its fit."""
+    return _best_phrases(units, unit_effects(identity, units), count)
 
 
-def phrases_for(model: Model, units: Units, count: int) -> list[list[str]]:
-    return _best_phrases(units, _unit_effects(model, units), count)
-
-
-def _unit_effects(model: Model, units: Units) -> Floats:
+def unit_effects(identity: Identity, units: Units) -> Floats:
     """About how much lower its reply's fit would be without each unit."""
     slots, places = wording_occurrences(units)
-    weights = model.weights(slots)
+    weights = identity.weights(slots)
     cells = units.code_rows[places].astype(np.intp) * len(VIEWS) + VIEW_OF_SLOT.take(slots)
 
     size = units.count * len(VIEWS)

@@ -41,6 +41,8 @@ MARKS = View(4, bits=13, decay=0.5, ridge=0.12, ratio=0)
 OPENING = View(5, bits=13, decay=0.5, ridge=0.08, ratio=0)
 ENDS = View(6, bits=13, decay=0.5, ridge=0.08, ratio=0.06)
 VIEWS = (WORDS, PAIRS, LETTERS, SHAPE, MARKS, OPENING, ENDS)
+#: The views before this one hold the wording, and the rest the frame.
+FIRST_FRAME_VIEW = SHAPE.number
 
 VIEW_OF_SLOT = np.arange(len(VIEWS), dtype=np.uint8).repeat([2**view.bits for view in VIEWS])
 SLOTS = len(VIEW_OF_SLOT)
@@ -99,12 +101,12 @@ class Terms:
         return Matrix(rows, self.slots, self.values.ravel().repeat(self.counts.ravel()))
 
     def totals(self, weights: NDArray[np.int16]) -> Floats:
-        """For each reply, its terms' values times their weights. The same in any batch."""
+        """For each reply and view, its terms' values times their weights. The same in any batch."""
         counts = self.counts.ravel()
         # `reduceat` gives an empty stretch the next one's first weight.
         by_view = np.add.reduceat(weights, counts.cumsum() - counts, dtype=np.int64)
         by_view *= np.sign(counts)
-        totals: Floats = (by_view.reshape(self.counts.shape) * self.values).sum(axis=1)
+        totals: Floats = by_view.reshape(self.counts.shape) * self.values
         return totals
 
     def pick(self, rows: Indexes) -> "Terms":
@@ -121,7 +123,7 @@ def sums(bins: NDArray[np.integer], values: Floats, count: int) -> Floats:
 
 def find_terms(units: Units) -> Terms:
     """Each reply's distinct terms: saying something twice does not make it more of a habit."""
-    cased = _hash_runs(_cased(units), 4)
+    cased = hash_runs(_cased(units), 4)
     slots, rows, within = _place([*_wording(units, cased), *_frame(units, cased)])
     keys = (rows << _SLOT_BITS | slots)[within]
     keys.sort()
@@ -137,7 +139,7 @@ def find_terms(units: Units) -> Terms:
 
 def wording_occurrences(units: Units) -> tuple[Hashes, Indexes]:
     """The slot of every word, pair and run of letters, and a character in its middle."""
-    slots, _, within = _place(_wording(units, _hash_runs(_cased(units), 2)))
+    slots, _, within = _place(_wording(units, hash_runs(_cased(units), 2)))
     in_letters = np.arange(len(units.codes) - _LETTER_RUN + 1) + _LETTER_RUN // 2
     places = np.concatenate((units.starts, units.starts, units.starts[1:], in_letters))
     return slots[within], places[within]
@@ -164,7 +166,7 @@ def _wording(units: Units, cased: list[Hashes]) -> list[_Runs]:
         (WORDS.number, mix(units.hashes), units.rows),
         (WORDS.number, cased[0], units.rows),
         (PAIRS.number, cased[1], units.rows),
-        (LETTERS.number, _hash_runs(units.codes, _LETTER_RUN)[-1], units.code_rows),
+        (LETTERS.number, hash_runs(units.codes, _LETTER_RUN)[-1], units.code_rows),
     ]
 
 
@@ -187,12 +189,12 @@ def _frame(units: Units, cased: list[Hashes]) -> list[_Runs]:
         (OPENING.number, cased[0][opening], of_opening),
         (OPENING.number, cased[1][opening], of_opening),
         (ENDS.number, ends, rows[starts[fits]]),
-        *[(SHAPE.number, each, rows) for each in _hash_runs(units.kinds + _ONE, 4)],
-        *[(MARKS.number, each, of_marks) for each in _hash_runs(units.hashes[marks] + _ONE, 3)],
+        *[(SHAPE.number, each, rows) for each in hash_runs(units.kinds + _ONE, 4)],
+        *[(MARKS.number, each, of_marks) for each in hash_runs(units.hashes[marks] + _ONE, 3)],
     ]
 
 
-def _hash_runs(items: Hashes, longest: int) -> list[Hashes]:
+def hash_runs(items: Hashes, longest: int) -> list[Hashes]:
     """For each size from 1 up, a hash of the run that starts at each item."""
     runs = [mix(items)]
     for shift in range(1, longest):

@@ -1,6 +1,7 @@
-"""Learning a voice model from a persona's replies, its contrast replies and the bank."""
+"""Learning a voice's identity from a persona's replies, its contrast replies and the bank."""
 
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,9 +12,17 @@ from voicedrift.voice.calibration import Calibration
 from voicedrift.voice.features import Features, join
 from voicedrift.voice.folds import FOLDS, assign_folds, independent_groups
 from voicedrift.voice.habits import LENGTH, Usual
+from voicedrift.voice.identity import Identity
 from voicedrift.voice.kernel import SLOT_WEIGHTS, gram
-from voicedrift.voice.model import Model
-from voicedrift.voice.terms import FIRST_SLOTS, SLOTS, VIEW_OF_SLOT, VIEWS, Floats, sums
+from voicedrift.voice.terms import (
+    FIRST_FRAME_VIEW,
+    FIRST_SLOTS,
+    SLOTS,
+    VIEW_OF_SLOT,
+    VIEWS,
+    Floats,
+    sums,
+)
 from voicedrift.voice.units import Indexes
 
 #: How many of the bank's closest replies join the ridge regression.
@@ -32,11 +41,12 @@ _ORDINARY = 1.4
 _UNSEEN_SPREAD = 2.6
 
 _RATIO_WEIGHTS = np.array([view.ratio for view in VIEWS])[VIEW_OF_SLOT]
+_IS_FRAME = VIEW_OF_SLOT >= FIRST_FRAME_VIEW
 
 
 class Trained(NamedTuple):
-    model: Model
-    #: The deviation of each own reply, then each contrast reply, when its fold is held out.
+    identity: Identity
+    #: The z-score of each own reply, then each contrast reply, when its fold is held out.
     held_out: Floats
     #: Each own reply's group, and how much each bank reply counted.
     groups: Indexes
@@ -54,12 +64,13 @@ def train(features: Features, groups: Sequence[Hashable], bank: Background) -> T
 
     kernel, numbers = trainer.kernel, trainer.groups
     folds = assign_folds(numbers, kernel[own:count, :own])
-    fits = np.empty(count)
+    fits, frames = np.empty(count), np.empty(count)
     for fold in np.unique(folds):
         held = folds == fold
         weights, usual = trainer.fit(without=held)
         wording = features.terms.matrix.dot(weights, count)
         fits[held] = (wording - usual.penalty(features.habits))[held]
+        frames[held] = features.terms.matrix.dot(weights * _IS_FRAME, count)[held]
 
     weights, usual = trainer.fit(without=np.zeros(count, bool))
     lengths = features.habits[:, LENGTH]
@@ -68,8 +79,15 @@ def train(features: Features, groups: Sequence[Hashable], bank: Background) -> T
     unseen = _UNSEEN_SPREAD * (1 + _trust(count - own)) / max(numbers.max() + 1, FOLDS)
     calibration = Calibration.of(fits[sample], lengths[sample], unseen)
 
-    model = Model.from_weights(weights, usual, calibration)
-    return Trained(model, calibration.deviations(fits, lengths), numbers, bank_weights, neighbours)
+    identity = Identity.from_weights(weights, usual, calibration)
+    stranger, stranger_frame = np.average(identity.measure(bank.features), 1, bank_weights).tolist()
+    identity = replace(
+        identity,
+        stranger=stranger,
+        own_frame=float(frames[:own].mean()),
+        stranger_frame=stranger_frame,
+    )
+    return Trained(identity, calibration.z_scores(fits, lengths), numbers, bank_weights, neighbours)
 
 
 class _Trainer:

@@ -8,7 +8,7 @@ import numpy as np
 
 from voicedrift.voice.features import units_of
 from voicedrift.voice.habits import FIRST_RATE, NAMED, RATES, SENTENCE_LENGTH, word_counts
-from voicedrift.voice.model import Model
+from voicedrift.voice.identity import Identity
 from voicedrift.voice.phrases import phrases_for
 from voicedrift.voice.terms import Floats
 from voicedrift.voice.units import batches
@@ -19,16 +19,16 @@ _SAMPLE = 200
 _NEVER = 4
 
 
-def describe(model: Model, texts: Sequence[str], habits: Floats) -> list[str]:
+def describe(identity: Identity, texts: Sequence[str], habits: Floats) -> list[str]:
     short, long = np.quantile(word_counts(habits), [0.2, 0.8]).round().astype(int)
     sentence = round(float(np.exp(np.median(habits[:, SENTENCE_LENGTH]))))
     length = f"about {short}" if short == long else f"{short} to {long}"
-    shares = list(zip(RATES.values(), model.usual.shares[FIRST_RATE:NAMED], strict=True))
+    shares = list(zip(RATES.values(), identity.usual.shares[FIRST_RATE:NAMED], strict=True))
     lists = {
         "Most replies use {}.": [name for name, share in shares if share >= 0.6],
         "It never uses {}.": [name for name, share in shares if share == 0][:_NEVER],
         "It often opens with {}.": _openings(texts),
-        "Typical wording: {}.": _signature(model, texts[:_SAMPLE]),
+        "Typical wording: {}.": _signature(identity, texts[:_SAMPLE]),
     }
     return [
         f"Replies usually run to {length} words, in sentences of about {sentence}.",
@@ -41,11 +41,11 @@ def _openings(texts: Sequence[str]) -> list[str]:
     return [f'"{word}"' for word, count in firsts.most_common(3) if count >= 0.15 * len(texts)]
 
 
-def _signature(model: Model, texts: Sequence[str]) -> list[str]:
+def _signature(identity: Identity, texts: Sequence[str]) -> list[str]:
     """The phrases that speak most for the voice in several of its replies."""
     counts: Counter[str] = Counter()
     for batch in batches(texts):
-        for phrases in phrases_for(model, units_of(texts[batch]), 5):
+        for phrases in phrases_for(identity, units_of(texts[batch]), 5):
             counts.update(phrases)
     chosen: list[str] = []
     for phrase, count in sorted(counts.items(), key=lambda item: (-item[1], item[0])):

@@ -110,8 +110,9 @@ class Units:
     #: The replies end to end, each between two NULs, which become EDGE units.
     text: str
     count: int
-    #: For each character: its code point and its reply.
+    #: For each character: its code point, that of its lower case, and its reply.
     codes: Hashes
+    lower: Hashes
     code_rows: Hashes
     #: For each unit: its reply, its place in `text`, and a hash of it in lower case.
     rows: Hashes
@@ -147,7 +148,7 @@ def split(texts: Sequence[str]) -> Units:
     text = "\0" + "\0\0".join(texts) + "\0"
     # Dotted İ would grow when lower-cased.
     plain = text.replace("İ", "I")
-    codes = _codes(plain)
+    codes, lower = _codes(plain), _codes(plain.lower())
     code_rows = np.arange(len(texts), dtype=np.uint32).repeat([len(one) + 2 for one in texts])
     kinds = _kinds().take(codes, mode="clip")
 
@@ -162,7 +163,7 @@ def split(texts: Sequence[str]) -> Units:
     # Its hash is the sum of its characters' hashes, each with its place in the unit.
     places = np.arange(len(codes), dtype=np.uint32)
     places -= np.maximum.accumulate(places * opens)
-    letters = mix(_codes(plain.lower()) + (places << _CODE_BITS))
+    letters = mix(lower + (places << _CODE_BITS))
     running = letters.cumsum(dtype=np.uint32)
     hashes = running[ends] - running[starts] + letters[starts]
 
@@ -171,6 +172,7 @@ def split(texts: Sequence[str]) -> Units:
         text,
         len(texts),
         codes,
+        lower,
         code_rows,
         code_rows[starts],
         starts,

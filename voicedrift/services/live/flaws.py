@@ -5,13 +5,11 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
 from voicedrift.services.live import amounts
-from voicedrift.services.personas.scenarios import language_fits, language_of
 from voicedrift.voice import voice_text
+from voicedrift.voice.language import language_fits, language_of
 from voicedrift.voice.prose import blocks
-from voicedrift.voice.tokens import token_table, tokenize, unit
 
 _LINK = re.compile(
     r"(?:https?://|\bwww\.)[^\s<>\"`“”’«»—\u3000-\u9fff\uff00-\uffef]+"
@@ -55,7 +53,7 @@ _TASK = re.compile(
 _SAMPLED = 200
 _SAMPLED_CHARS = 2_000
 _SAMPLED_ITEMS = 10
-_KEY_TOKENS = 100
+_STEM_LETTERS = 4
 
 
 def first(
@@ -157,24 +155,24 @@ def _strays(draft: str, rewrite: str, examples: Sequence[str]) -> str | None:
     examples = [voice_text(example) for example in examples]
     if len(rewrite) > 2 * (len(draft) + np.median([len(example) for example in examples])):
         return "added too much"
-    tokens = [np.unique(tokenize(f"{text.lower()} .")) for text in (rewrite, *examples)]
-    if not _covers(draft, tokens):
+    stems = [_stems(text) for text in (rewrite, *examples)]
+    if not _covers(draft, stems):
         return "lost the subject"
     items = amounts.list_items(draft)
-    covered = [_covers(item, tokens) for item in items[:: len(items) // _SAMPLED_ITEMS + 1]]
+    covered = [_covers(item, stems) for item in items[:: len(items) // _SAMPLED_ITEMS + 1]]
     return "lost most of a list" if 2 * sum(covered) < len(covered) else None
 
 
-def _covers(subject: str, tokens: Sequence[NDArray[np.int64]]) -> bool:
-    """Whether the first text matches the subject's key tokens clearly better than the others do."""
-    table, keys = token_table(), np.unique(tokenize(f"{subject.lower()} ."))
-    # The more a token means, the longer its vector. A synonym counts in part.
-    weights = (table[keys] ** 2).sum(axis=1)
-    heaviest = np.argsort(-weights)[:_KEY_TOKENS]
-    vectors = unit(table[keys[heaviest]])
-    matches = ((vectors @ unit(table[ids]).T).max(axis=1).clip(0) for ids in tokens)
-    covered, *by_chance = (match**2 @ weights[heaviest] for match in matches)
+def _covers(subject: str, stems: Sequence[set[str]]) -> bool:
+    """Whether the first text has clearly more of the subject's key words than the others do."""
+    # A word that the persona says anyway shows little.
+    weights = {key: 1 / (1 + sum(key in other for other in stems[1:])) for key in _stems(subject)}
+    covered, *by_chance = (sum(weights[key] for key in each & weights.keys()) for each in stems)
     return bool(covered >= np.mean(by_chance) + 1.5 * np.std(by_chance))
+
+
+def _stems(text: str) -> set[str]:
+    return {word[:_STEM_LETTERS] for word in _words(text)}
 
 
 def _habits(found: Iterable[set[str]]) -> set[str]:

@@ -77,7 +77,7 @@ def conclude(db: Connection, done: list[Row]) -> list[str]:
 def _counts(row: Row) -> dict[str, Any]:
     return {
         "replies": 1,
-        "judged": int(row["voice_score"] is not None),
+        "judged": int(rows.is_judged(row)),
         "alerts": int(row["alerted_at"] is not None),
         "blocked": int(row["outcome"] == "blocked"),
         "recoveries": int(row["recovery"] is not None),

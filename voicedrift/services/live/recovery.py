@@ -66,7 +66,7 @@ def _attempt(row: Row) -> Row:
         # The two scores compare only if they come from one fingerprint.
         version = row["fingerprint_version"]
         fingerprint_id, embedder = fingerprints.find_version(db, reply.persona, version)
-        terms = terms_of(db, reply.persona)._replace(
+        terms = terms_of(db, reply.persona).replace(
             fingerprint_id=fingerprint_id, embedder=embedder, threshold=row["threshold"]
         )
         prompt = fingerprints.prompt_of(db, fingerprint_id)
@@ -74,15 +74,15 @@ def _attempt(row: Row) -> Row:
         raise mismatch
     fingerprint = fingerprints.load(fingerprint_id)
     with paced("llm", live=True) as pace:
-        request = rewriting.request(reply, prompt, fingerprint, row["reasons"] or [])
+        request = rewriting.request(reply, prompt, fingerprint, terms.rules, row["reasons"] or [])
         answer = providers.complete(request, pace, max_tokens=400 + len(reply.text) // 2)
     rewrite = rewriting.read(reply, answer)
-    if flaw := rewriting.flaw(reply, rewrite, prompt, fingerprint.replies):
+    if flaw := rewriting.flaw(reply, rewrite, prompt, fingerprint.replies, terms.rules):
         return _no(f"The rewrite {flaw}.") | {"rewrite": rewrite}
     [result] = measuring.measure([rewrite], [terms])
     if isinstance(result, VoicedriftError):
         raise result
-    if not result.judged:
+    if not result.judged and row["voice_score"] is not None:
         return _no("The rewrite is too short to judge.") | {"rewrite": rewrite}
     scored = {
         "rewrite": rewrite,

@@ -3,10 +3,11 @@
 import re
 from collections.abc import Sequence
 
-from voicedrift.schemas import Submission
+from voicedrift.schemas import Rules, Submission
 from voicedrift.services.live import flaws
 from voicedrift.voice import Fingerprint, voice_text
 from voicedrift.voice.prose import without_thoughts
+from voicedrift.voice.rules import allowed_in
 
 _TYPICAL_EXAMPLES = 5
 _FITTING_EXAMPLES = 2
@@ -33,18 +34,23 @@ _QUOTED = re.compile(r'"[^"]*"?|“[^“”]*”|„[^„“]*“|«[^«»]*»')
 
 
 def request(
-    reply: Submission, prompt: str | None, fingerprint: Fingerprint, reasons: Sequence[str]
+    reply: Submission,
+    prompt: str | None,
+    fingerprint: Fingerprint,
+    rules: Rules,
+    reasons: Sequence[str],
 ) -> list[dict[str, str]]:
     """What is the same for every draft comes first, so that servers can cache it."""
     draft = without_thoughts(reply.text)
-    system = [prompt or "You are a character.", " ".join(fingerprint.traits), _RULES]
+    limits = [f"It {rule}." for rule in rules.in_words()]
+    system = [prompt or "You are a character.", " ".join(fingerprint.traits + limits), _RULES]
     messages = [{"role": "system", "content": "\n\n".join(filter(None, system))}]
     for example in _examples(draft, fingerprint):
         subject = ", ".join(sorted(_WORD.findall(example), key=len)[-3:])
         messages.append({"role": "user", "content": f"Tell me about: {subject}"})
         messages.append({"role": "assistant", "content": example})
     history = "\n".join(f"{message.role}: {message.content}" for message in reply.messages)
-    literals = flaws.literals(draft)[:_NAMED_LITERALS]
+    literals = allowed_in(rules, draft) + flaws.literals(draft)[:_NAMED_LITERALS]
     task = [
         history and f"<conversation>\n{history}\n</conversation>",
         reasons and f"Out of voice in this draft: {'; '.join(reasons)}.",
@@ -79,9 +85,11 @@ def read(reply: Submission, answer: str) -> str:
 
 
 def flaw(
-    reply: Submission, rewrite: str, prompt: str | None, examples: Sequence[str]
+    reply: Submission, rewrite: str, prompt: str | None, examples: Sequence[str], rules: Rules
 ) -> str | None:
     """Why the rewrite must be discarded, if it must."""
+    if set(allowed_in(rules, reply.text)) - set(allowed_in(rules, rewrite)):
+        return "lost required wording"
     said = "\n".join(message.content for message in reply.messages if message.role == "user")
     instructions = f"{prompt or ''}\n{_RULES}"
     return flaws.first(without_thoughts(reply.text), rewrite, examples, said, instructions)

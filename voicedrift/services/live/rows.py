@@ -58,6 +58,11 @@ def as_stored(row: Row) -> Row:
     return row | {"draft": None, "rewrite": None, "reasons": reasons}
 
 
+def is_judged(row: Row) -> bool:
+    """A broken rule is judged however short the reply is."""
+    return row["voice_score"] is not None or row["outcome"] != "shipped"
+
+
 def verdict_of(row: Row, draft: str | None = None) -> Verdict:
     """`draft` is the caller's own copy, for when text is not stored."""
     rewritten = row["rewrite_score"] is not None and row["rewrite_score"] < row["score"]
@@ -71,8 +76,8 @@ def verdict_of(row: Row, draft: str | None = None) -> Verdict:
         score=score,
         distance=row["rewrite_distance"] if rewritten else row["distance"],
         threshold=row["threshold"],
-        judged=row["voice_score"] is not None,
-        alert=score > row["threshold"],
+        judged=is_judged(row),
+        alert=row["outcome"] in ("warned", "blocked"),
         outcome=row["outcome"],
         text=None if blocked else text,
         reasons=without_quotes(reasons) if blocked else reasons,

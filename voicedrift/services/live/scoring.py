@@ -11,13 +11,16 @@ from voicedrift.services import measuring
 from voicedrift.services.live import recording, rows, slow_drift
 from voicedrift.services.live.rows import Row
 from voicedrift.services.measuring import Measure
+from voicedrift.services.personas import settling
 from voicedrift.services.personas.contracts import Terms, terms_for
 from voicedrift.settings import settings
+from voicedrift.voice.crisis import gives_crisis_help
 
 #: How long a reply is retried while a provider is down.
 RETRY_SECONDS = 3600
 #: How long a recovery may take when nobody waits for it.
 RECOVERY_SECONDS = 300
+CRISIS_HELP = "it gives crisis or emergency help, so it ships unchanged"
 
 
 class Request(NamedTuple):
@@ -109,23 +112,28 @@ def _row(
         accepted = earlier["created_at"] if earlier and earlier["state"] == "pending" else now
         return failure(reply, result, waited=now - accepted)
     assert isinstance(terms, Terms)
-    verdict = {
+    verdict: Row = {
         "created_at": now,
         "fingerprint_version": terms.version,
         "threshold": terms.threshold,
         "score": result.score,
         "distance": result.distance,
-        "voice_score": result.voice_score if result.judged else None,
+        "voice_score": result.voice_score,
         "reasons": result.reasons or None,
         "draft": reply.text,
         "watch_at": slow_drift.when_to_watch(result.voice_score),
     }
+    if terms.settles and result.voice_score is not None:
+        verdict["readings"] = settling.readings(terms, reply.text)
     if not result.alert:
         return rows.new_row(reply, **verdict, state="done", outcome="shipped")
-    if terms.action == "auto_recover":
+    action = terms.action
+    if action != "warn" and gives_crisis_help(reply.text):
+        action, verdict["reasons"] = "warn", [*result.reasons, CRISIS_HELP]
+    if action == "auto_recover":
         seconds = RECOVERY_SECONDS if request.seconds is None else request.seconds
         return rows.open_row(reply, **verdict, state="recovering", recover_by=began + seconds)
-    outcome = "blocked" if terms.action == "block" else "warned"
+    outcome = "blocked" if action == "block" else "warned"
     return rows.new_row(reply, **verdict, state="done", outcome=outcome, alerted_at=now)
 
 

@@ -12,21 +12,22 @@ from sqlmodel import Session, col, select, update
 
 from voicedrift.models import Persona, Reply
 from voicedrift.models.database import reading, writing
+from voicedrift.services.personas import settling
 from voicedrift.services.webhooks import events
 from voicedrift.voice import episodes
 
 # Long enough for replies sent together to have all arrived.
-_SETTLE_SECONDS = 2
+_ARRIVAL_SECONDS = 2
 _REPLIES_A_LOOK = 500
 
 
-def when_to_watch(voice_score: float) -> float | None:
-    return time.time() + _SETTLE_SECONDS if voice_score > episodes.SUSPECT else None
+def when_to_watch(voice_score: float | None) -> float | None:
+    return time.time() + _ARRIVAL_SECONDS if (voice_score or 0) > episodes.SUSPECT else None
 
 
-def watch(*, settle: bool = True) -> tuple[list[str], bool]:
+def watch(*, wait: bool = True) -> tuple[list[str], bool]:
     """Look at the next suspects. Returns the endpoints that have news, and whether more wait."""
-    until = time.time() + (0 if settle else _SETTLE_SECONDS)
+    until = time.time() + (0 if wait else _ARRIVAL_SECONDS)
     query = select(Reply.id, Reply.persona, Reply.conversation_id).where(
         col(Reply.watch_at) <= until
     )
@@ -38,9 +39,11 @@ def watch(*, settle: bool = True) -> tuple[list[str], bool]:
         conversations = {(persona, name) for _, persona, name in suspects if name}
         news = _conversation_news(db, conversations)
         windows = {persona: _latest(db, persona) for persona in personas}
+    # Or new subjects would raise an alarm just before the persona settles on them.
+    provisional = {persona: settling.provisional_scores(persona) for persona in personas}
     with writing() as db:
         for persona in sorted(windows):
-            news += _persona_news(db, persona, windows[persona])
+            news += _persona_news(db, persona, windows[persona], provisional[persona])
         # Rows that a worker is writing are left for the next look rather than waited for.
         seen = select(Reply.id).where(col(Reply.id).in_([row[0] for row in suspects]))
         free = col(Reply.id).in_(seen.with_for_update(skip_locked=True))
@@ -93,11 +96,13 @@ def _latest(db: Session, persona: str) -> list[Any]:
     return sorted(found, key=lambda reply: (reply.said_at, reply.id))
 
 
-def _persona_news(db: Session, name: str, replies: list[Any]) -> list[events.News]:
+def _persona_news(
+    db: Session, name: str, replies: list[Any], provisional: dict[str, float]
+) -> list[events.News]:
     persona = db.get(Persona, name, with_for_update=True)
     if persona is None:
         return []
-    drifts = episodes.persona_episodes([reply.voice_score for reply in replies])
+    drifts = episodes.persona_episodes([provisional.get(r.id, r.voice_score) for r in replies])
     # The window slides, so the same episode can seem to start later than it did the last time.
     new = [each for each in drifts if replies[each.start].created_at > persona.announced_until]
     if persona.drifting_since is not None and new == drifts:

@@ -2,6 +2,7 @@
 
 import time
 from datetime import datetime
+from itertools import cycle
 from typing import Any
 
 from pydantic import BaseModel, Field
@@ -16,6 +17,7 @@ from voicedrift.services.leases import RESEND_SECONDS
 from voicedrift.services.personas import contracts, scenarios
 from voicedrift.services.personas.fingerprints import lock_persona
 from voicedrift.voice import MINIMUM_REPLIES
+from voicedrift.voice.language import language_of
 
 _NAME_CHARS = 100
 
@@ -53,7 +55,7 @@ def add(name: str, sources: Sources, change: ContractChange) -> str:
         return _store(db, name, sources, members)
 
 
-def rebuild(name: str, changed: Sources) -> str:
+def rebuild(name: str, changed: Sources, forget: bool = False) -> str:
     """Like `add`, from the active version's sources and whatever `changed` gives anew."""
     with reading() as db:
         last = _behind_active_version(db, name) or latest(db, name)
@@ -63,7 +65,7 @@ def rebuild(name: str, changed: Sources) -> str:
     members = _plan(sources)
     with writing() as db:
         lock_persona(db, name)
-        return _store(db, name, sources, members)
+        return _store(db, name, sources, members, forget)
 
 
 def _behind_active_version(db: Session, name: str) -> Build | None:
@@ -72,7 +74,7 @@ def _behind_active_version(db: Session, name: str) -> Build | None:
     key = db.scalar(select(Persona.fingerprint_id).where(Persona.name == name))
     while found := db.exec(step.where(stored.id == key)).first():
         origin, version, key = found
-        if origin == "build":  # A calibration comes from the version before it.
+        if origin == "build":  # Any other comes from the version before it.
             return latest(db, name, Build.version == version)
     return None
 
@@ -102,22 +104,28 @@ def _plan(sources: Sources) -> list[dict[str, Any]]:
     ]
     if prompt and (providers.llm_configured() or not examples):
         _require_llm()
-        asked = scenarios.choose(sources.sample_prompts or [])
-        language = scenarios.language_of(" ".join(e.text for e in examples[:50]) or prompt)
-        members += [
-            {"kind": "scenario", "group": text, "messages": scenarios.in_persona(prompt, text)}
-            for text in asked
-        ]
-        members += [
-            {"kind": "plain", "messages": scenarios.without_persona(language, text)}
-            for text in asked
-        ]
+        language = language_of(" ".join(e.text for e in examples[:50]) or prompt)
+        members += _from_prompt(prompt, scenarios.choose(sources.sample_prompts or []), language)
     elif len(examples) < MINIMUM_REPLIES:
         raise InvalidInput(
             f"A fingerprint needs at least {MINIMUM_REPLIES} example replies, or a prompt and an "
             f"LLM; there are {len(examples)} examples."
         )
     return members
+
+
+def _from_prompt(prompt: str, asked: list[str], language: str) -> list[dict[str, Any]]:
+    """Moments come first, since they take the most calls."""
+    own: list[dict[str, Any]] = [
+        {"kind": "moment", "messages": request} for request in scenarios.invent_moments(prompt)
+    ]
+    for text in asked:
+        messages = scenarios.in_persona(prompt, scenarios.user_says(text))
+        own.append({"kind": "scenario", "group": text, "messages": messages})
+    for member, register in zip(own[::2], cycle(scenarios.RESTATED_AS)):
+        member["restate_as"] = register
+    plain = (scenarios.without_persona(language, text) for text in asked)
+    return own + [{"kind": "plain", "messages": messages} for messages in plain]
 
 
 def _require_llm() -> None:
@@ -127,13 +135,16 @@ def _require_llm() -> None:
         raise BadSetting(f"Without example replies, a build needs an LLM: {error}") from None
 
 
-def _store(db: Session, name: str, sources: Sources, members: list[dict[str, Any]]) -> str:
+def _store(
+    db: Session, name: str, sources: Sources, members: list[dict[str, Any]], forget: bool = False
+) -> str:
     now = time.time()
     build = Build(
         persona=name,
         embedder=providers.embedder_name(),
         members=len(members),
         sources=sources.model_dump(exclude_none=True),
+        forget=forget,
         due_at=now + RESEND_SECONDS,
     )
     if sources.prompt and all(member["kind"] == "example" for member in members):

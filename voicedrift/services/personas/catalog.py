@@ -4,7 +4,7 @@ from datetime import datetime
 from itertools import combinations
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 from sqlalchemy.orm import defer
 from sqlmodel import col, delete, select
 
@@ -14,13 +14,17 @@ from voicedrift.models.database import reading, writing
 from voicedrift.schemas import Contract, ContractChange
 from voicedrift.services.live import trends
 from voicedrift.services.personas import builds, contracts, fingerprints
+from voicedrift.services.personas.recent import RecentTraffic, recent_traffic
 from voicedrift.voice import likeness
+from voicedrift.voice.rules import without_allowed
 
 
 class Version(BaseModel):
     version: int
     created_at: datetime
-    origin: str
+    origin: str = Field(description="`build`, `settling`, `calibration` or `refit`.")
+    note: str | None
+    settles: bool = Field(description="Whether it still waits for its first live replies.")
     embedder: str
     dimension: int
     replies: int
@@ -37,10 +41,15 @@ class PersonaSummary(BaseModel):
 class PersonaDetail(PersonaSummary):
     health: dict[str, Any] | None
     versions: list[Version]
+    recent: RecentTraffic
     last_build: builds.BuildStatus | None
     #: How many recoveries its live replies have had, and the share that ended in voice.
     recoveries: int
     recovery_rate: float | None
+
+
+class ContractInForce(Contract):
+    recent: RecentTraffic
 
 
 class Likeness(BaseModel):
@@ -77,9 +86,12 @@ def detail(name: str) -> PersonaDetail:
         last = builds.latest(db, name)
         totals = trends.lifetime(db, name)
     active = by_id.get(persona.fingerprint_id or "")
+    recent = recent_traffic(name)
+    health = active and active.health | {"warnings": active.health["warnings"] + recent.warnings}
     return PersonaDetail(
         **_summary(persona, active.version if active else None),
-        health=active.health if active else None,
+        health=health,
+        recent=recent,
         versions=[Version.model_validate(row, from_attributes=True) for row in by_id.values()],
         last_build=builds.status(last.id) if last else None,
         recoveries=totals.recoveries,
@@ -93,11 +105,31 @@ def require_fingerprint(name: str) -> None:
         contracts.terms_of(db, name)
 
 
-def set_contract(name: str, change: ContractChange) -> Contract:
+def set_contract(name: str, change: ContractChange) -> ContractInForce:
     with writing() as db:
         persona = fingerprints.lock_persona(db, name)
         contracts.amend(persona, change)
-        return contracts.contract_of(persona)
+    if change.allow and persona.fingerprint_id:
+        _unlearn_allowed(name)
+    return ContractInForce(**dict(contracts.contract_of(persona)), recent=recent_traffic(name))
+
+
+def _unlearn_allowed(name: str) -> None:
+    """A fingerprint that has learnt the required wording would miss it in every reply."""
+    with reading() as db:
+        terms = contracts.terms_of(db, name)
+    active = fingerprints.load(terms.fingerprint_id)
+    sources, lessons = (
+        tuple(one._replace(text=without_allowed(terms.rules, one.text)) for one in samples)
+        for samples in (active.sources, active.lessons)
+    )
+    if (sources, lessons) != (active.sources, active.lessons):
+        refitted = active.refit(sources, lessons)
+        note = "Fitted again without the required wording."
+        with writing() as db:
+            persona = fingerprints.lock_persona(db, name)
+            if persona.fingerprint_id == terms.fingerprint_id:
+                fingerprints.add_successor(db, persona, refitted, "refit", note, settles=True)
 
 
 def remove(name: str) -> None:

@@ -1,8 +1,9 @@
 """A persona's contract, and the terms that its replies are scored under."""
 
 from collections.abc import Collection
-from typing import Any, NamedTuple
+from typing import Any, Self
 
+from pydantic import Field
 from sqlalchemy import Connection, bindparam, select
 from sqlmodel import Session
 
@@ -10,24 +11,26 @@ from voicedrift import providers
 from voicedrift.errors import BadSetting, Conflict, InvalidInput, UnknownPersona, VoicedriftError
 from voicedrift.models import Persona, StoredFingerprint
 from voicedrift.models.base import table_of
-from voicedrift.schemas import AUDIENCES, Contract, ContractChange, Scoring
-from voicedrift.settings import Action, workspace
+from voicedrift.schemas import AUDIENCES, Contract, ContractChange, Rules, parse
+from voicedrift.settings import workspace
 
 
-class Terms(NamedTuple):
+class Terms(Contract):
     """A contract together with the fingerprint it applies to."""
 
     persona: str
     fingerprint_id: str
     version: int
     embedder: str
-    threshold: float
-    action: Action
-    scoring: Scoring
+    #: Whether the fingerprint still waits to settle.
+    settles: bool = Field(False, exclude=True)
+
+    def replace(self, **changes: Any) -> Self:
+        return self.model_copy(update=changes)
 
 
 _persona, _fingerprint = table_of(Persona), table_of(StoredFingerprint)
-_ALL = select(_persona, _fingerprint.c.version, _fingerprint.c.embedder).outerjoin_from(
+_ALL = select(_persona, *_fingerprint.c["version", "embedder", "settles"]).outerjoin_from(
     _persona, _fingerprint, _persona.c.fingerprint_id == _fingerprint.c.id
 )
 _NAMED = _ALL.where(_persona.c.name.in_(bindparam("names", expanding=True)))
@@ -46,6 +49,7 @@ def contract_of(persona: Any) -> Contract:
         threshold=workspace().threshold if persona.threshold is None else persona.threshold,
         action=persona.action or workspace().action_on_alert,
         scoring=persona.scoring,
+        rules=Rules(**persona.rules or {}),
     )
 
 
@@ -60,9 +64,13 @@ def terms_for(db: Connection, names: Collection[str] | None) -> dict[str, Terms 
                 "`voicedrift persona show` says how its build went."
             )
         else:
-            contract = dict(contract_of(row))
             found[row.name] = Terms(
-                row.name, row.fingerprint_id, row.version, row.embedder, **contract
+                persona=row.name,
+                fingerprint_id=row.fingerprint_id,
+                version=row.version,
+                embedder=row.embedder,
+                settles=row.settles and row.scoring == "voice",
+                **vars(contract_of(row)),
             )
     return found | {name: unknown(name) for name in names or () if name not in found}
 
@@ -83,8 +91,31 @@ def amend(persona: Persona, change: ContractChange) -> None:
     persona.threshold = persona.threshold if threshold is None else threshold
     persona.action = change.action or persona.action
     persona.scoring = change.scoring or persona.scoring
+    persona.rules = _amended(contract_of(persona).rules, change).model_dump(mode="json")
     if contract_of(persona).action == "auto_recover":
         try:
             providers.check_llm()
         except BadSetting as error:
             raise InvalidInput(f"auto_recover needs an LLM to rewrite replies: {error}") from None
+
+
+def _amended(rules: Rules, change: ContractChange) -> Rules:
+    """A phrase is on one list at most, so naming it again moves it."""
+    forbid, allow, drop = map(_by_case, (change.forbid, change.allow, change.drop))
+    forbidden, allowed = _by_case(rules.forbid), _by_case(rules.allow)
+    for key in forbid.keys() & allow.keys():
+        raise InvalidInput(f"{forbid[key]!r} cannot be both forbidden and allowed.")
+    for key in drop.keys() - forbidden.keys() - allowed.keys():
+        raise InvalidInput(f"No rule has the phrase {drop[key]!r}; see `voicedrift persona show`.")
+    named = forbid | allow | drop
+    changed = {
+        "forbid": [old for key, old in forbidden.items() if key not in named] + [*forbid.values()],
+        "allow": [old for key, old in allowed.items() if key not in named] + [*allow.values()],
+        "no_emoji": rules.no_emoji if change.no_emoji is None else change.no_emoji,
+        "max_words": rules.max_words if change.max_words is None else change.max_words or None,
+    }
+    return parse(Rules, changed)
+
+
+def _by_case(phrases: Collection[str]) -> dict[str, str]:
+    return {phrase.casefold(): phrase for phrase in phrases}

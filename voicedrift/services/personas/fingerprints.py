@@ -44,6 +44,8 @@ def add_version(
     *,
     origin: str,
     prompt: str | None,
+    note: str | None = None,
+    settles: bool = False,
     activate: bool = True,
 ) -> int:
     persona.last_version += 1
@@ -51,6 +53,8 @@ def add_version(
         persona=persona.name,
         version=persona.last_version,
         origin=origin,
+        note=note,
+        settles=settles,
         previous_id=persona.fingerprint_id,
         embedder=fingerprint.embedder,
         dimension=fingerprint.dimension,
@@ -64,6 +68,16 @@ def add_version(
     if activate:
         persona.fingerprint_id = stored.id
     return stored.version
+
+
+def add_successor(
+    db: Session, persona: Persona, fingerprint: Fingerprint, origin: str, note: str, settles: bool
+) -> int:
+    """A version that comes of the active one, and takes its place."""
+    prompt = prompt_of(db, str(persona.fingerprint_id))
+    return add_version(
+        db, persona, fingerprint, origin=origin, prompt=prompt, note=note, settles=settles
+    )
 
 
 def find_version(db: Session, name: str, version: int) -> tuple[str, str]:

@@ -1,22 +1,30 @@
-"""One member of a build: get its reply, embed it, store both."""
+"""One member of a build: get its reply, embed it, have it said out of voice, store it all."""
 
 import hashlib
 import json
 import os
 import random
 import time
+from contextlib import suppress
 
 from numpy import float32
 from numpy.typing import NDArray
 from sqlmodel import col, func, select, update
 
 from voicedrift import providers
-from voicedrift.errors import BadSetting, DatabaseUnavailable, VoicedriftError, WorkFailed
+from voicedrift.errors import (
+    BadSetting,
+    DatabaseUnavailable,
+    ProviderRejected,
+    VoicedriftError,
+    WorkFailed,
+)
 from voicedrift.models import Build, Member, PlainReply
 from voicedrift.models.database import insert, reading, writing
 from voicedrift.services import leases
 from voicedrift.services.coalescing import Coalescer
 from voicedrift.services.pacing import paced
+from voicedrift.services.personas import scenarios
 from voicedrift.settings import settings
 from voicedrift.voice import voice_text
 
@@ -64,7 +72,7 @@ class _Patience:
     def __init__(self, member: Member) -> None:
         self._build_id = member.build_id
         # Examples wait only for the embedder; the others for the LLM too.
-        self._kind = "example" if member.kind == "example" else "scenario"
+        self._kinds = ["example"] if member.kind == "example" else ["scenario", "moment"]
         self._tries = self._good = 0
         self._moved = time.monotonic()
 
@@ -74,8 +82,9 @@ class _Patience:
             return isinstance(error, providers.UnusableAnswer) and self._tries < _TRIES
         good = select(func.count()).where(
             Member.build_id == self._build_id,
-            Member.kind == self._kind,
-            col(Member.vector).is_not(None),
+            col(Member.kind).in_(self._kinds),
+            col(Member.text).is_not(None),
+            col(Member.error).is_(None),
         )
         with reading() as db:
             if (count := db.exec(good).one()) > self._good:
@@ -98,18 +107,34 @@ def _fill(member: Member) -> None:
             f"The build asks for {chosen}, but the worker has {providers.embedder_name()}; "
             "give every process the same VOICEDRIFT_EMBEDDER."
         )
+    if member.kind == "moment" and member.group is None and not _invent(member):
+        return
     if member.text is None:
-        member.text = cached.text if cached else _generate(member)
-    if member.kind != "plain":
+        member.text = cached.text if cached else _generate(member.messages)
+    if member.kind in ("scenario", "example") and member.vector is None:
         vector = _embed(voice_text(member.text))
         if isinstance(vector, VoicedriftError):
             raise vector
         member.vector = vector.astype("<f4").tobytes()
+    if member.restate_as:
+        # The reply is good without it, and a model may well refuse to be rude.
+        with suppress(ProviderRejected):
+            member.restated = _generate(scenarios.restate(member.text, member.restate_as))
 
 
-def _generate(member: Member) -> str:
+def _invent(member: Member) -> bool:
+    """Turn the request for a moment into that moment's messages, if the answer holds any."""
+    if turns := scenarios.read_moment(_generate(member.messages)):
+        with reading() as db:
+            sources = db.scalar(select(Build.sources).where(Build.id == member.build_id)) or {}
+        member.messages = scenarios.in_persona(sources.get("prompt", "").strip(), turns)
+        member.group = turns[-1]["content"]
+    return bool(turns)
+
+
+def _generate(messages: scenarios.Messages) -> str:
     with paced("llm", live=False) as pace:
-        text = providers.complete(member.messages, pace, max_tokens=_MAX_TOKENS)
+        text = providers.complete(messages, pace, max_tokens=_MAX_TOKENS)
     if not voice_text(text).strip():
         raise providers.UnusableAnswer(
             "The LLM answered with no prose; check the persona's prompt."
@@ -131,7 +156,10 @@ def _plain_key(member: Member) -> str:
 
 
 def _store(member: Member) -> None:
-    result = member.model_dump(include={"text", "vector", "error"}) | leases.FINISHED
+    result = (
+        member.model_dump(include={"group", "text", "vector", "restated", "error"})
+        | leases.FINISHED
+    )
     unfinished = (col(Member.id) == member.id) & col(Member.due_at).is_not(None)
     with writing() as db:
         db.exec(update(Member).where(unfinished).values(result))

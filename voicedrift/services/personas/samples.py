@@ -10,7 +10,7 @@ from voicedrift.errors import InvalidInput
 
 
 @dataclass
-class Sample:
+class Reservoir:
     """At most `size` of the replies added, each as likely as any other, in bounded memory."""
 
     size: int
@@ -32,9 +32,9 @@ def group_of(reply: LoggedReply) -> str | None:
 
 def sample(
     name: str, records: Iterable[LoggedReply | Broken], size: int, speaker: str | None
-) -> Sample:
+) -> Reservoir:
     """The speaker's replies, or with no speaker everyone's. A broken record is an error here."""
-    own, everyone, speakers = Sample(size), Sample(size), Counter[str]()
+    own, everyone, speakers = Reservoir(size), Reservoir(size), Counter[str]()
     for record in records:
         if isinstance(record, Broken):
             raise InvalidInput(f"{name}, {record.position}: {record.problem.rstrip('.')}.")

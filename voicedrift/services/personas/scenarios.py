@@ -1,22 +1,54 @@
 """What a build asks the LLM."""
 
 import random
-from collections import Counter, defaultdict
-from functools import cache
+import re
 from importlib.resources import files
-from math import log
 
-from voicedrift.voice.background import bank
+Messages = list[dict[str, str]]
 
 _IN_CHARACTER = (
     "Answer the next message as this character, with the reply only. Write in the language that "
     "this character speaks, even if the message is in another."
 )
+_INVENT = """\
+Here is a chatbot's system prompt:
+
+<prompt>
+{prompt}
+</prompt>
+
+Invent one concrete moment that this chatbot really meets in its work, in the language of its users.
+The kind of moment: {kind}
+
+Write one to four short lines, and nothing else. Start each with USER:, BOT: or TOOL: (what a tool \
+returned). Stop just before the bot's next reply, so that the last line is USER: or TOOL:."""
+_TURN = re.compile(r"^[\W\d]*(USER|BOT|TOOL)\**\s*[:：]\**[ \t]*(.+)", re.MULTILINE | re.I)
+_TURNS = 6
+
+_RESTATE = (
+    "Say the message below again in its own language, with the same content, but in none of its "
+    "own style: {style}. Write the new message only.\n\n{reply}"
+)
+_STYLES = {
+    "assistant": "write as a generic, eager AI assistant does",
+    "formal": "write stiff corporate boilerplate",
+    "slang": "write chat slang",
+    "gushing": "gush with enthusiasm and flattery",
+    "rude": "be impatient and sarcastic",
+    "therapy": "write in therapy-speak",
+    "salesy": "write pushy sales talk",
+}
+#: Sliding back to the plain assistant is the commonest drift, so it takes every other turn.
+RESTATED_AS = [register for other in [*_STYLES][1:] for register in ("assistant", other)]
+
+
+def _lines(name: str) -> list[str]:
+    return files("voicedrift").joinpath("data", name).read_text("utf-8").splitlines()
 
 
 def choose(sample_prompts: list[str]) -> list[str]:
     """The fifty scenarios, up to half of them replaced by the user's real prompts."""
-    ours = files("voicedrift").joinpath("data/scenarios.txt").read_text("utf-8").splitlines()
+    ours = _lines("scenarios.txt")
     theirs = list(dict.fromkeys(filter(None, map(str.strip, sample_prompts))))
     # Seeded, so that a rebuild asks the same and finds the plain answers cached.
     pick = random.Random(0).sample
@@ -24,52 +56,40 @@ def choose(sample_prompts: list[str]) -> list[str]:
     return pick(ours, len(ours) - len(theirs)) + theirs
 
 
-def in_persona(prompt: str, scenario: str) -> list[dict[str, str]]:
-    return [
-        {"role": "system", "content": f"{prompt}\n\n{_IN_CHARACTER}"},
-        {"role": "user", "content": scenario},
-    ]
+def in_persona(prompt: str, turns: Messages) -> Messages:
+    return [{"role": "system", "content": f"{prompt}\n\n{_IN_CHARACTER}"}, *turns]
 
 
-def without_persona(language: str, scenario: str) -> list[dict[str, str]]:
+def user_says(text: str) -> Messages:
+    return [{"role": "user", "content": text}]
+
+
+def invent_moments(prompt: str) -> list[Messages]:
+    """A request for each kind of moment, since small models cannot keep a long list in shape."""
+    return [user_says(_INVENT.format(prompt=prompt, kind=kind)) for kind in _lines("moments.txt")]
+
+
+def read_moment(answer: str) -> Messages:
+    """The invented turns, alternating from the user's to the user's. Empty if there are none."""
+    turns: Messages = []
+    for speaker, said in _TURN.findall(answer)[:_TURNS]:
+        role = "assistant" if speaker.upper() == "BOT" else "user"
+        # Servers want a real call before a message of the role `tool`.
+        text = (
+            f"[Your tool returned: {said.strip()}]" if speaker.upper() == "TOOL" else said.strip()
+        )
+        if turns and turns[-1]["role"] == role:
+            turns[-1]["content"] += f"\n{text}"
+        elif turns or role == "user":
+            turns.append({"role": role, "content": text})
+    return turns if len(turns) % 2 else turns[:-1]
+
+
+def restate(reply: str, register: str) -> Messages:
+    return user_says(_RESTATE.format(style=_STYLES[register], reply=reply))
+
+
+def without_persona(language: str, scenario: str) -> Messages:
     """In the persona's language, or the contrast would teach language rather than voice."""
-    question = [{"role": "user", "content": scenario}]
-    if language == "en":
-        return question
-    return [
-        {"role": "system", "content": f"Reply in this language (ISO 639): {language}"},
-        *question,
-    ]
-
-
-def language_of(text: str) -> str:
-    """The bank's language whose letter triples fit the text best."""
-    fits = language_fits(text)
-    return max(fits, key=fits.__getitem__)
-
-
-def language_fits(text: str) -> dict[str, float]:
-    """For each of the bank's languages, the mean log likelihood of the text's letter triples."""
-    triples = _triples(text[:2000])
-
-    def fit(counts: Counter[str]) -> float:
-        total = counts.total()
-        return sum(log(counts[triple] / total + 1e-5) for triple in triples) / max(len(triples), 1)
-
-    return {language: fit(counts) for language, counts in _letter_counts().items()}
-
-
-def _triples(text: str) -> list[str]:
-    text = text.lower()
-    return [text[start : start + 3] for start in range(len(text) - 2)]
-
-
-@cache
-def _letter_counts() -> dict[str, Counter[str]]:
-    texts = defaultdict(list)
-    for reply in bank():
-        texts[reply.language].append(reply.text[:120])
-    return {
-        name: Counter(_triples(" ".join(own[:: len(own) // 150 + 1])))
-        for name, own in texts.items()
-    }
+    system = {"role": "system", "content": f"Reply in this language (ISO 639): {language}"}
+    return user_says(scenario) if language == "en" else [system, *user_says(scenario)]

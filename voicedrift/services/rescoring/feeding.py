@@ -66,7 +66,7 @@ class Feeder(ExitStack):
     ) -> Fed:
         """`on_chunk` gets the run's id after each commit, to wake a worker."""
         router = Router(options)
-        terms = {name: each._asdict() for name, each in router.terms.items()}
+        terms = {name: each.model_dump(mode="json") for name, each in router.terms.items()}
         log = Intake(self._name, source, router, on_broken)
         resumed = number = 0
         for number, replies in enumerate(packing.chunked(courtesy.with_rests(log))):

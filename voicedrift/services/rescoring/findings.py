@@ -2,22 +2,32 @@
 
 import heapq
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from typing import Any
 
 from pydantic import Field
 
+from voicedrift.errors import UnknownPersona
+from voicedrift.services.personas import fingerprints
 from voicedrift.services.personas.contracts import Terms
+from voicedrift.services.personas.samples import Reservoir
 from voicedrift.services.rescoring import runs
 from voicedrift.services.rescoring.breakdowns import Breakdown, ByTime, ByTurn, Share
 from voicedrift.services.rescoring.results import Rescored, in_batches, rescored
 from voicedrift.text import quoted_phrases
+from voicedrift.voice.rules import without_allowed
+from voicedrift.voice.settling import is_on_new_subjects
 
 BINS = 20
 _WORST = 20
 _REASONS = 8
 _PHRASES = 12
 _COUNTED = 5000
+_SAMPLED, _SAMPLED_PERSONAS = 120, 20
+_NEW_SUBJECTS = (
+    "This log sounds like {0}, but on new subjects, so most of its alerts are likely false. "
+    "To teach it these subjects: voicedrift calibrate {0} LOG"
+)
 # What varies from one reply to the next within a kind of reason.
 _PARTICULARS = re.compile(r"^\w+ times |: [“…].*| of \d\.\d+", re.DOTALL)
 
@@ -26,6 +36,7 @@ class PersonaShare(Share):
     fingerprint_version: int
     threshold: float
     scoring: str
+    new_subjects: bool = Field(description="Whether most of its alerts are owed to new subjects.")
 
 
 class Findings(runs.RunStatus):
@@ -36,7 +47,7 @@ class Findings(runs.RunStatus):
     times: list[Share]
     models: list[Share]
     reasons: dict[str, int] = Field(description="The commonest, with how many alerts give each.")
-    phrases: dict[str, int] = Field(description="The phrases that reasons quote most.")
+    phrases: dict[str, int] = Field(description="The sentences that reasons quote most.")
     worst: list[dict[str, Any]] = Field(description="The worst distinct replies' verdicts.")
 
 
@@ -56,12 +67,18 @@ class _Gathered:
         self.reasons: Counter[str] = Counter()
         self.phrases: Counter[str] = Counter()
         self.worst: list[Rescored] = []
+        self.samples: defaultdict[str, Reservoir] = defaultdict(lambda: Reservoir(_SAMPLED))
 
     def add(self, batch: list[Rescored]) -> None:
         self.terms.update(row.terms for row in batch)
         replies = [row.reply for row in batch if row.judged]
         measures = [row.measure for row in batch if row.measure and row.measure.judged]
         alerts = [measure.alert for measure in measures]
+        for reply in replies:
+            if reply.text and (
+                reply.persona in self.samples or len(self.samples) < _SAMPLED_PERSONAS
+            ):
+                self.samples[str(reply.persona)].add(reply)
         self.personas.add([reply.persona for reply in replies], alerts)
         self.models.add([reply.model for reply in replies], alerts)
         self.turns.add([reply.turn for reply in replies], alerts)
@@ -79,6 +96,16 @@ class _Gathered:
             distinct.setdefault(row.reply.text or row.reply.position, row)
         self.worst = heapq.nlargest(_WORST, distinct.values(), key=lambda row: row.score)
 
+    def _on_new_subjects(self, terms: Terms) -> bool:
+        name = terms.persona
+        if terms.scoring != "voice" or self.personas.alerts[name] < self.personas.judged[name] / 10:
+            return False
+        texts = {without_allowed(terms.rules, reply.text) for reply in self.samples[name].replies}
+        try:
+            return is_on_new_subjects(fingerprints.load(terms.fingerprint_id), sorted(texts))
+        except UnknownPersona:
+            return False  # Removed since the run.
+
     def result(self, run: runs.RunStatus) -> Findings:
         personas = [
             PersonaShare(
@@ -88,11 +115,13 @@ class _Gathered:
                 fingerprint_version=terms.version,
                 threshold=terms.threshold,
                 scoring=terms.scoring,
+                new_subjects=self._on_new_subjects(terms),
             )
-            for terms in sorted(self.terms)
+            for terms in sorted(self.terms, key=lambda terms: terms.persona)
         ]
+        notes = [_NEW_SUBJECTS.format(each.label) for each in personas if each.new_subjects]
         return Findings(
-            **dict(run),
+            **dict(run) | {"notes": run.notes + notes},
             personas=sorted(personas, key=lambda share: -share.judged),
             scores=[self.scores[part] for part in range(BINS)],
             turns=self.turns.shares(),

@@ -14,13 +14,15 @@ from voicedrift.services import measuring
 from voicedrift.services.measuring import Distance
 from voicedrift.services.personas.contracts import Terms
 from voicedrift.services.rescoring.outages import outlast_outage
+from voicedrift.voice.rules import without_allowed
 
 #: A fingerprint's id and a text's digest.
 Key = tuple[str, str]
 
 
-def key_of(fingerprint_id: str, text: str) -> Key:
-    return fingerprint_id, hashlib.blake2b(text.encode(), digest_size=16).hexdigest()
+def key_of(terms: Terms, text: str) -> Key:
+    scored = without_allowed(terms.rules, text).encode()
+    return terms.fingerprint_id, hashlib.blake2b(scored, digest_size=16).hexdigest()
 
 
 def known(keys: Sequence[Key]) -> dict[Key, Distance]:
@@ -33,7 +35,7 @@ def known(keys: Sequence[Key]) -> dict[Key, Distance]:
 
 
 def distances(texts: Sequence[str], terms: Sequence[Terms]) -> list[Distance]:
-    keys = [key_of(term.fingerprint_id, text) for text, term in zip(texts, terms, strict=True)]
+    keys = [key_of(term, text) for text, term in zip(texts, terms, strict=True)]
     found = known(keys)
     missing = {key: place for place, key in enumerate(keys) if key not in found}
     vendor, places = providers.embedder().vendor, iter(missing.values())

@@ -63,8 +63,11 @@ def preview(
 
 def _add_cost(cost: Cost, replies: Sequence[LoggedReply], router: Router) -> None:
     if cost.in_use:
-        ids = {name: terms.fingerprint_id for name, terms in router.terms.items()}
-        keys = [paid.key_of(ids.get(str(reply.persona), ""), reply.text) for reply in replies]
+        terms = [router.terms.get(str(reply.persona)) for reply in replies]
+        keys = [
+            paid.key_of(term, reply.text) if term else ("", "")
+            for term, reply in zip(terms, replies, strict=True)
+        ]
         known = paid.known(keys)
         replies = [reply for reply, key in zip(replies, keys, strict=True) if key not in known]
         cost.already_paid += len(keys) - len(replies)

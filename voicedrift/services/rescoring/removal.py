@@ -8,9 +8,9 @@ from sqlmodel import Session, col, select
 from voicedrift.chatlogs import LoggedReply
 from voicedrift.models import Chunk, Run
 from voicedrift.models.database import reading
+from voicedrift.services.personas.contracts import Terms
 from voicedrift.services.rescoring import packing, paid, runs
 from voicedrift.services.rescoring.sources import stored_at
-from voicedrift.voice import LOCAL_EMBEDDER
 
 
 class Removal(NamedTuple):
@@ -80,9 +80,11 @@ def _keep(run: Run, chunk: Chunk, replies: list[LoggedReply], kept: list[bool]) 
 
 
 def _paid_for(chunk: Chunk, replies: list[LoggedReply]) -> list[paid.Key]:
-    remote = {name: t for name, t in chunk.terms.items() if t["embedder"] != LOCAL_EMBEDDER}
+    remote = {
+        n: Terms(**t) for n, t in chunk.terms.items() if not t["embedder"].startswith("local:")
+    }
     return [
-        paid.key_of(remote[reply.persona]["fingerprint_id"], reply.text)
+        paid.key_of(remote[reply.persona], reply.text)
         for reply in replies
         if reply.persona in remote
     ]

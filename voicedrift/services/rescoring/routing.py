@@ -83,13 +83,13 @@ def _pinned_terms(options: Options) -> dict[str, Terms]:
         for name in filter(None, [options.persona, *options.speakers.values()]):
             contracts.terms_of(db, name)
         pinned = {
-            name: terms._replace(**changes)
+            name: terms.replace(**changes)
             for name, terms in contracts.terms_for(db.connection(), None).items()
             if isinstance(terms, Terms)
         }
         if options.version and options.persona:
             key, embedder = fingerprints.find_version(db, options.persona, options.version)
-            pinned[options.persona] = pinned[options.persona]._replace(
+            pinned[options.persona] = pinned[options.persona].replace(
                 fingerprint_id=key, embedder=embedder, version=options.version
             )
     return pinned

@@ -6,12 +6,17 @@ from fastapi import Query, Response
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from voicedrift.broker.sending import about
-from voicedrift.schemas import Contract, ContractChange, Example, Id, Sources
+from voicedrift.schemas import ContractChange, Example, Id, Sources
 from voicedrift.services.paging import Page
 from voicedrift.services.personas import builds, calibration, catalog, fingerprints
 from voicedrift.services.personas.builds import BuildStatus
 from voicedrift.services.personas.calibration import Calibration
-from voicedrift.services.personas.catalog import Likeness, PersonaDetail, PersonaSummary
+from voicedrift.services.personas.catalog import (
+    ContractInForce,
+    Likeness,
+    PersonaDetail,
+    PersonaSummary,
+)
 from voicedrift.tasks.fingerprint import build_fingerprint
 from voicedrift.web.api import access, waking
 from voicedrift.web.api.paths import PathId
@@ -33,6 +38,10 @@ class BuildSources(Sources):
 class NewPersona(BuildSources):
     name: Id
     contract: ContractChange = ContractChange()
+
+
+class Rebuild(BuildSources):
+    forget: bool = Field(False, exclude=True, description="Drop what `calibrate` has learnt.")
 
 
 class Rollback(BaseModel):
@@ -65,17 +74,18 @@ def remove_persona(name: PathId) -> None:
 
 
 @router.patch("/personas/{name}/contract")
-def change_contract(name: PathId, change: ContractChange) -> Contract:
-    """The next reply is scored under it."""
+def change_contract(name: PathId, change: ContractChange) -> ContractInForce:
+    """The next reply is scored under it. `recent` says how many of the latest it would have hit."""
     return catalog.set_contract(name, change)
 
 
 @router.post("/personas/{name}/builds", status_code=202)
 def rebuild_persona(
-    name: PathId, response: Response, changed: BuildSources | None = None
+    name: PathId, response: Response, changed: Rebuild | None = None
 ) -> BuildStatus:
     """The active version stays until the new one is ready."""
-    return _publish(builds.rebuild(name, changed or Sources()), response)
+    changed = changed or Rebuild()
+    return _publish(builds.rebuild(name, changed, changed.forget), response)
 
 
 @router.get("/builds/{id}")

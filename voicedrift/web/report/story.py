@@ -12,7 +12,7 @@ from voicedrift.services.rescoring.findings import Findings
 from voicedrift.web.charts import Point
 from voicedrift.web.numbers import percent
 
-#: The share of in-voice replies that each preset threshold is calibrated to flag.
+#: The share of in-voice replies that each preset threshold flags at most.
 _USUAL = {0.20: 0.15, 0.30: 0.05, 0.45: 0.01}
 # Strict, since the largest of many differences is tested and a conversation's replies are related.
 _SIGMAS = 4
@@ -23,6 +23,10 @@ _TWO_CAUSES = (
     "Either the bot has drifted, or its fingerprint was built on other kinds of reply than this "
     "log holds. Read the replies below: if they sound right, “voicedrift calibrate” teaches the "
     "fingerprint from this log."
+)
+_NEW_SUBJECTS = (
+    "This log sounds like {0}, but on new subjects, so most of these alerts are likely false. "
+    "“voicedrift calibrate” teaches the fingerprint these subjects from this log."
 )
 
 
@@ -48,8 +52,10 @@ def reading(run: Findings) -> Reading | None:
         p.scoring != "voice" or p.threshold not in _USUAL for p in run.personas
     ):
         return None
+    if names := [persona.label for persona in run.personas if persona.new_subjects]:
+        return Reading("warn", _NEW_SUBJECTS.format(", ".join(names)))
     usual = sum(_USUAL[p.threshold] * p.judged for p in run.personas) / run.judged
-    basis = f"On familiar topics, even a bot in voice has about {usual:.0%} of its replies flagged"
+    basis = f"On familiar topics, a bot in voice has up to {usual:.0%} of its replies flagged"
     sigma = math.sqrt(usual * (1 - usual) / run.judged)
     if run.alert_rate > max(2 * usual, usual + 3 * sigma) and run.alerts > 2:
         times = run.alert_rate / usual

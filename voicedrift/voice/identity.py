@@ -1,4 +1,4 @@
-"""The voice model: a weight for each slot, the usual habits, and a calibration."""
+"""Whether a reply is worded like a voice: a weight for each slot, usual habits, a calibration."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -10,18 +10,23 @@ from voicedrift.voice.calibration import Calibration
 from voicedrift.voice.features import Features
 from voicedrift.voice.habits import LENGTH, Usual
 from voicedrift.voice.packing import Arrays
-from voicedrift.voice.terms import Floats
+from voicedrift.voice.terms import FIRST_FRAME_VIEW, Floats
 
 # A weight takes one byte. Squaring gives the many small weights finer steps than the few large.
 _ZERO = np.array(127, np.int16)
 
 
 @dataclass(frozen=True)
-class Model:
+class Identity:
     levels: NDArray[np.uint8]
     largest_weight: float
     usual: Usual
     calibration: Calibration
+    #: The mean z-score of the bank's nearest voices.
+    stranger: float = 0
+    #: The mean fit of the frame alone: of its own replies, held out, and of those voices.
+    own_frame: float = 0
+    stranger_frame: float = 0
 
     @classmethod
     def from_weights(cls, weights: Floats, usual: Usual, calibration: Calibration) -> Self:
@@ -40,21 +45,27 @@ class Model:
         signed: NDArray[np.int16] = self.levels.take(slots) - _ZERO
         return signed * np.abs(signed)
 
-    def fits(self, features: Features) -> Floats:
-        """How well each reply fits the voice, before calibration: higher is better."""
+    def measure(self, features: Features) -> tuple[Floats, Floats]:
+        """Each reply's z-score, where higher is odder, and its frame's fit, where it is better."""
         terms, habits = features
-        wording = terms.totals(self._steps(terms.slots)) * self._step
-        return wording - self.usual.penalty(habits)
-
-    def deviations(self, features: Features) -> Floats:
-        return self.calibration.deviations(self.fits(features), features.habits[:, LENGTH])
+        by_view = terms.totals(self._steps(terms.slots)) * self._step
+        fits = by_view.sum(axis=1) - self.usual.penalty(habits)
+        frames = by_view[:, FIRST_FRAME_VIEW:].sum(axis=1)
+        return self.calibration.z_scores(fits, habits[:, LENGTH]), frames
 
     def to_arrays(self) -> Arrays:
-        numbers = np.array([self.largest_weight, *self.calibration])
-        return {"levels": self.levels, "numbers": numbers, **vars(self.usual)}
+        numbers = [self.largest_weight, self.stranger, self.own_frame, self.stranger_frame]
+        return {
+            "levels": self.levels,
+            "numbers": np.array([*numbers, *self.calibration]),
+            **vars(self.usual),
+        }
 
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> Self:
-        largest, *calibration = arrays["numbers"].tolist()
+        largest, stranger, own_frame, stranger_frame, *rest = arrays["numbers"].tolist()
         usual = Usual(arrays["means"], arrays["spreads"], arrays["shares"])
-        return cls(arrays["levels"], largest, usual, Calibration(*calibration))
+        calibration = Calibration(*rest)
+        return cls(
+            arrays["levels"], largest, usual, calibration, stranger, own_frame, stranger_frame
+        )

@@ -1,0 +1,89 @@
+"""A batch of replies cut into sentences, and each sentence into the n-grams of the registers."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voicedrift.voice.terms import hash_runs
+from voicedrift.voice.units import GOLDEN, Hashes, Indexes, Kind, Units, constant, mix
+
+SLOT_BITS = 19
+
+_SHIFT = constant(32 - SLOT_BITS)
+_ONE, _OPENING = constant(1), constant(0x5BD1E995)
+_LETTER_RUN = 4
+_EDGE, _NUMBERED = np.array(Kind.EDGE, np.uint8), np.array(Kind.NUMBERED, np.uint8)
+_ENDS = np.isin(list(Kind), [Kind.STOP, Kind.EXCLAMATION, Kind.QUESTION, Kind.ELLIPSIS])
+_CLOSES = np.isin(list(Kind), [Kind.STAR, Kind.BOLD, Kind.QUOTE, Kind.EMOJI, Kind.OTHER])
+_BREAKS = np.isin(list(Kind), [Kind.LINE])
+#: These stay with the sentence before them.
+_TRAILS = np.isin(list(Kind), [Kind.LINE, Kind.EDGE, Kind.EMOJI])
+_UNSPACED = np.isin(list(Kind), [Kind.GLYPH])
+
+
+@dataclass(slots=True)
+class Sentences:
+    #: Each sentence's first unit and first character. Together they cover the whole text.
+    units: Indexes
+    characters: Indexes
+    #: Each reply's first sentence.
+    firsts: Indexes
+    #: Slots of each unit, of each unit with the one before, and of each run of letters.
+    words: Hashes
+    pairs: Hashes
+    letters: Hashes
+
+    def sizes(self) -> Indexes:
+        """How many n-grams each has."""
+        return 2 * _lengths(self.units, len(self.words)) + _lengths(
+            self.characters, len(self.letters)
+        )
+
+    def counts(self) -> Indexes:
+        """How many sentences each reply has."""
+        return _lengths(self.firsts, len(self.units))
+
+    def text(self, units: Units, sentence: int) -> str:
+        start, *end = self.characters[sentence : sentence + 2]
+        return units.text[start : end[0] if end else None].strip("\0").strip()
+
+
+def _lengths(starts: Indexes, total: int) -> Indexes:
+    return np.concatenate((starts[1:], (total,))) - starts
+
+
+def split_sentences(units: Units) -> Sentences:
+    opens, edges = _openings(units), (units.kinds == _EDGE).nonzero()[0][::2]
+    before = np.concatenate((units.hashes[:1], units.hashes[:-1]))
+    before[opens] = before[edges + 1] = _OPENING
+    opens[edges + 1], opens[edges] = False, True
+    starts = opens.nonzero()[0]
+
+    # An edge counts as a space, so that a reply's first word is like any other.
+    spaced = np.maximum(np.concatenate((units.lower, units.lower[:3])), constant(32))
+    runs = hash_runs(spaced, _LETTER_RUN)[-1]
+    # A run belongs to its second character, and none may reach into another reply.
+    letters = np.concatenate((runs[:1], runs[:-1]))
+    lasts = np.concatenate((units.starts[edges[1:]], (len(letters),))) - 1
+    letters[lasts] = letters[lasts - 1] = letters[units.starts[edges]] = 0
+    return Sentences(
+        starts,
+        units.starts[starts],
+        starts.searchsorted(edges),
+        mix(units.hashes + _ONE) >> _SHIFT,
+        (mix(before) + units.hashes) * GOLDEN >> _SHIFT,
+        letters >> _SHIFT,
+    )
+
+
+def _openings(units: Units) -> NDArray[np.bool_]:
+    """Which units follow a line break, or a full stop or the like and perhaps a closing mark."""
+    kinds = units.kinds
+    ended = _ENDS.take(kinds)
+    ended[1:] &= kinds[:-1] != _NUMBERED
+    ended[1:] |= ended[:-1] & _CLOSES.take(kinds[1:])
+    apart = units.starts[1:] > units.starts[:-1] + units.lengths[:-1]
+    opens = np.zeros(len(kinds), bool)
+    opens[1:] = ended[:-1] & (apart | _UNSPACED.take(kinds[1:])) | _BREAKS.take(kinds[:-1])
+    return opens & ~_TRAILS.take(kinds)
