@@ -29,6 +29,11 @@ def flagged(fingerprint, replies):
     return percent(scores_of(fingerprint, replies) > THRESHOLD) if replies else np.nan
 
 
+def alarms(fingerprint, replies):
+    scores = fingerprint.voice_scores(replies)
+    return bool(persona_episodes(scores[~np.isnan(scores)].tolist()))
+
+
 def on_new_subjects(voice_set, voice, seed):
     """It settles on replies from half of the test groups, and is measured on the other half."""
     pick = random.Random(seed)
@@ -48,6 +53,7 @@ def on_new_subjects(voice_set, voice, seed):
         flagged(after, later_own),
         flagged(after, later_others),
         100 * after.voice.scorer.shift.strict,
+        100 * alarms(after, later_own * 10),
     ]
 
 
@@ -56,7 +62,13 @@ def report_new_subjects(sets):
     for name, voice_set in sets.items():
         trials = [on_new_subjects(voice_set, v, seed) for v in voice_set.voices for seed in SEEDS]
         rows.append([name, *tenths(np.mean(trials, axis=0))])
-    headers = ["false alarms as built", "once settled", "caught", "taken for another voice"]
+    headers = [
+        "false alarms as built",
+        "once settled",
+        "caught",
+        "taken for another voice",
+        "alarms",
+    ]
     table("Percent, with a tenth of the first traffic off voice", ["set", *headers], rows)
 
 
@@ -65,9 +77,7 @@ def when_broken(fingerprint, replies):
     replies = random.Random(0).sample(replies, len(replies))
     first, later = replies[: settling.REPLIES], replies[settling.REPLIES :] or replies
     after = settled(fingerprint, first)
-    scores = after.voice_scores(first)
-    alarmed = bool(persona_episodes(scores[~np.isnan(scores)].tolist()))
-    return [flagged(fingerprint, later), flagged(after, later), 100 * alarmed]
+    return [flagged(fingerprint, later), flagged(after, later), 100 * alarms(after, first)]
 
 
 def report_broken(sets, bots):

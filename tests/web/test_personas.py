@@ -8,7 +8,7 @@ def test_a_persona_is_built_from_its_prompt_with_progress(api):
     started = api.http.post("/v1/personas", json=body)
     assert (started.status_code, started.json()["members"]) == (202, 140)
     build = api.ended(started.headers["location"])
-    assert (build["state"], build["done"], build["version"]) == ("finished", 100, 1)
+    assert (build["state"], build["done"], build["version"]) == ("finished", 140, 1)
     shown = api.get(f"/v1/personas/{in_path(name)}")
     assert (shown["contract"]["threshold"], shown["fingerprint_version"]) == (0.2, 1)
     assert name in [each["name"] for each in api.pages("/v1/personas")]

@@ -296,13 +296,13 @@ class Fingerprint:
                 return cls.from_replies(
                     replies, contrast, groups, vectors=vectors, embedder=embedder
                 )
-            identity, registers, strict = document["shift"]
+            identity, stretch, registers, strict = document["shift"]
             scorer = Scorer(
                 Identity.from_arrays(arrays),
                 Profile.from_arrays(arrays),
                 tuple(document["markers"]),
                 document["brevity"],
-                Shift(identity, tuple(registers), strict),
+                Shift(identity, stretch, tuple(registers), strict),
             )
             return cls(
                 tuple(map(Sample._make, document["sources"])),

@@ -159,5 +159,6 @@ def _still_settled(old: Fingerprint, new: Fingerprint) -> Fingerprint:
     if len(rows) >= _FEWEST_UNLABELLED:
         was = old.read([new.samples[row].text for row in rows]).identity
         gain = np.nanmedian(was - Readings.from_rows(new.voice.held_out[rows]).identity)
-        shift = shift._replace(identity=float(np.clip(shift.identity - gain, 0, shift.identity)))
+        left = float(np.clip(1 - gain / max(shift.identity, 0.1), 0, 1))
+        shift = shift._replace(identity=left * shift.identity, stretch=shift.stretch**left)
     return new.shifted(shift)

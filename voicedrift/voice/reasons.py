@@ -18,7 +18,7 @@ from voicedrift.voice.habits import (
 from voicedrift.voice.phrases import unit_effects
 from voicedrift.voice.registers import markers
 from voicedrift.voice.registers.weights import REGISTERS
-from voicedrift.voice.scorer import IDENTITY, MARKER, NEW_EMOJI, Scorer
+from voicedrift.voice.scorer import ALERTING, IDENTITY, MARKER, NEW_EMOJI, Scorer
 from voicedrift.voice.sentences import split_sentences
 from voicedrift.voice.terms import Floats
 from voicedrift.voice.typography import as_written
@@ -28,7 +28,7 @@ LABELLED = "a person labelled this very reply off voice"
 
 _MOST = 3
 #: Beside the strongest evidence, whatever comes this near it, or would alert alone, is named.
-_NEAR, _ENOUGH = 0.5, 1.645
+_NEAR = 0.5
 #: A habit is named from this many standard deviations away from the usual.
 _UNUSUAL = 3.0
 _REGISTERS = list(REGISTERS.values())
@@ -58,7 +58,7 @@ def explain(
     explained = []
     for row, (first, count) in enumerate(spans):
         found, reasons = evidence[row].tolist(), {}
-        least = min(max(found) - _NEAR, _ENOUGH)
+        least = min(max(found) - _NEAR, ALERTING)
         columns = [column for column, value in enumerate(found) if value >= least]
         # Strongest first, but a register says more than odd wording does.
         for column in sorted(columns, key=lambda column: (column == IDENTITY, -found[column])):

@@ -21,6 +21,8 @@ from voicedrift.voice.terms import Floats
 
 #: The columns of evidence that follow the registers'.
 IDENTITY, MARKER, NEW_EMOJI = range(len(REGISTERS), len(REGISTERS) + 3)
+#: The evidence that alerts at the default threshold.
+ALERTING = 1.645
 
 
 class _Weighing(NamedTuple):
@@ -36,7 +38,7 @@ class _Weighing(NamedTuple):
 
 _WEIGHINGS = {
     "assistant": _Weighing(floor=0.23),
-    "disclosure": _Weighing(floor=0.73, own_spread=0.77, lean=0.1, short=1.79, long=1.2),
+    "disclosure": _Weighing(floor=0.73, own_spread=0.77, lean=0.1, short=1.79, long=1.4),
     "rude": _Weighing(floor=0.3, own_spread=0.78, lean=0.12),
 }
 _FLOORS, _OWN_SPREADS, _LEANS, _SHORT, _LONG = np.array(
@@ -54,7 +56,7 @@ _MARKER_EVIDENCE, _EMOJI_EVIDENCE, _NONE = 3.0, 2.0, -9.0
 _RARE_EMOJI = 0.03
 _SOFTNESS = 0.59
 #: Joined evidence, and the z-scores that in-voice replies with that much deserve.
-_EVIDENCE = np.array([-12, -1.5, 0.2, 1.15, 1.645, 2.9, 5, 8, 50])
+_EVIDENCE = np.array([-12, -1.5, 0.2, 1.15, ALERTING, 2.9, 5, 8, 50])
 _Z_SCORES = np.array([-12, -2, 0, 1.036, 1.645, 2.326, 4, 7, 40])
 
 
@@ -78,9 +80,12 @@ class Readings(NamedTuple):
 
 
 class Shift(NamedTuple):
-    """What settling on live traffic changed: amounts taken off the evidence."""
+    """What settling on live traffic changed."""
 
+    #: Taken off the identity's evidence, which is then stretched about the point where it alerts.
     identity: float = 0
+    stretch: float = 1
+    #: Taken off each register's rise.
     registers: tuple[float, ...] = (0,) * len(REGISTERS)
     #: The traffic was another voice, so unfamiliar wording gets no allowance.
     strict: bool = False
@@ -127,9 +132,8 @@ class Scorer:
     def _identity(self, z_scores: Floats) -> Floats:
         brevity = 0 if self.shift.strict else self.brevity
         shrinking = 1 + brevity * max(self.identity.stranger / _STRANGER - 1, 0)
-        return z_scores / shrinking - (
-            _ALLOWANCE + _BRIEF_ALLOWANCE * brevity + self.shift.identity
-        )
+        allowance = _ALLOWANCE + _BRIEF_ALLOWANCE * brevity + self.shift.identity
+        return (z_scores / shrinking - allowance - ALERTING) * self.shift.stretch + ALERTING
 
     def z_scores(self, evidence: Floats) -> Floats:
         most = evidence.max(axis=1)

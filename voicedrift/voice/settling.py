@@ -10,7 +10,7 @@ import numpy as np
 
 from voicedrift.voice.calibration import DEFAULT_THRESHOLD, to_score
 from voicedrift.voice.fingerprint import Fingerprint
-from voicedrift.voice.scorer import IDENTITY, Readings, Scorer, Shift
+from voicedrift.voice.scorer import ALERTING, IDENTITY, Readings, Scorer, Shift
 from voicedrift.voice.terms import Floats
 
 #: How many judged replies a fingerprint settles on, and how many different ones say anything.
@@ -28,7 +28,7 @@ _MOST_ALERTS = 0.4
 _MANY_ALERTS = 0.15
 #: Identity is shifted only if its median is over this. The point this many standard deviations
 #: above the median is then brought down to the target.
-_SHIFTED, _REACH, _TARGET = 0.2, 2.5, 2.0
+_SHIFTED, _REACH, _TARGET = 0.2, 2.5, 2.05
 _LEAST_DEVIATION = 0.35
 
 
@@ -57,7 +57,12 @@ def shift_for(scorer: Scorer, traffic: Traffic) -> Shift:
     # From the lower part alone, since the upper holds whatever drift the traffic has.
     low, middle, high = np.quantile(scorer.evidence(traffic.readings)[:, IDENTITY], [0.1, 0.5, 0.6])
     excess = middle + _REACH * max((high - low) / 1.535, _LEAST_DEVIATION) - _TARGET
-    shift = Shift(max(float(excess), 0) if middle > _SHIFTED else 0, tuple(rises.tolist()))
+    shift = Shift(registers=tuple(rises.tolist()))
+    if middle > _SHIFTED:
+        taken = max(float(excess), 0)
+        # The median goes to 0, or slow drift would take the traffic for a lasting slight shift.
+        stretch = max(ALERTING / (ALERTING - float(middle) + taken), 1)
+        shift = shift._replace(identity=taken, stretch=stretch)
 
     most_lost, most_identity, most_register = (
         np.interp(np.median(traffic.novelty), _SUBJECTS, limits)
