@@ -27,10 +27,11 @@ from tests.web.serving import Server
 from voicedrift import Fingerprint
 from voicedrift.models import Delivery, Persona, Reply
 from voicedrift.models.database import database, writing
-from voicedrift.services.live import recording
-from voicedrift.services.personas.fingerprints import add_version
-from voicedrift.services.webhooks import endpoints, events
+from voicedrift.personas.fingerprints import add_version
+from voicedrift.replies import store
 from voicedrift.settings import settings
+from voicedrift.webhooks import events
+from voicedrift.webhooks import service as webhook_service
 
 TARGET_MS = 300
 _DAYS, _TURNS, _LONG_TURNS, _BATCH = 30, 8, 1000, 5000
@@ -115,7 +116,7 @@ def _verdicts(count, names):
 def _episode(row):
     persona, conversation = row["persona"], row["conversation_id"]
     data = {"first_reply_id": row["id"], "alarm_reply_id": row["id"], "scores": [row["score"]]}
-    return events.News("conversation.drifted", row["id"], data, persona, conversation)
+    return events.NewEvent("conversation.drifted", row["id"], data, persona, conversation)
 
 
 def fill(verdicts, personas, webhook_url):
@@ -125,12 +126,12 @@ def fill(verdicts, personas, webhook_url):
         for name in names:
             db.add(persona := Persona(name=name))
             add_version(db, persona, fingerprint, origin="build", prompt=None)
-    endpoints.add(endpoints.NewEndpoint(url=webhook_url, allow_private=True))
+    webhook_service.add(webhook_service.NewEndpoint(url=webhook_url, allow_private=True))
     rows = _verdicts(verdicts, names)
     while batch := list(islice(rows, _BATCH)):
         with writing() as db:
             db.connection().execute(Reply.__table__.insert(), batch)
-            recording.conclude(db.connection(), batch)
+            store.conclude(db.connection(), batch)
             events.announce(
                 db.connection(), [_episode(row) for row in batch if row["score"] > 0.86]
             )

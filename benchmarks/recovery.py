@@ -28,10 +28,10 @@ import urllib3
 from sqlmodel import select
 
 from voicedrift import Client, providers
+from voicedrift.coordination.rate_limits import rate_limited
 from voicedrift.models import Reply
 from voicedrift.models.database import reading
-from voicedrift.services.pacing import paced
-from voicedrift.services.personas.scenarios import in_persona
+from voicedrift.personas.scenarios import in_persona
 
 HERE = Path(__file__).parent
 DATA = HERE / "recovery_data"
@@ -128,8 +128,8 @@ def build_and_score(drafts: list[Record]) -> None:
     english = [draft for draft in drafts if draft["language"] == "en"]
 
     def answer(draft: Record) -> str | None:
-        with suppress(providers.UnusableAnswer), paced("llm", live=False) as pace:
-            return providers.complete(in_persona(prompt.read_text(), draft["question"]), pace)
+        with suppress(providers.UnusableAnswer), rate_limited("llm", live=False) as rate_limit:
+            return providers.complete(in_persona(prompt.read_text(), draft["question"]), rate_limit)
         return None
 
     with ThreadPoolExecutor(8) as threads:

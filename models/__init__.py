@@ -2,7 +2,7 @@
 
 from voicedrift.models.operations import ApiKey, ProviderUse
 from voicedrift.models.personas import Build, Member, Persona, PlainReply, StoredFingerprint
-from voicedrift.models.replies import Reply, Tally
+from voicedrift.models.replies import Reply, ReplyRecord, Tally
 from voicedrift.models.runs import Chunk, PaidDistance, Run
 from voicedrift.models.webhooks import Attempt, Delivery, Endpoint, Event
 
@@ -20,6 +20,7 @@ __all__ = [
     "PlainReply",
     "ProviderUse",
     "Reply",
+    "ReplyRecord",
     "Run",
     "StoredFingerprint",
     "Tally",

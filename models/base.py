@@ -12,7 +12,7 @@ class Row(SQLModel, registry=registry()):
 
 
 class Leased(Row):
-    """A row that one worker at a time may hold. See `services.leases`."""
+    """A row that one worker at a time may hold. See `coordination.leases`."""
 
     holder: str | None = None
     leased_until: float = 0

@@ -1,41 +1,17 @@
 """Live replies with their verdicts, and hourly counts of them."""
 
-from typing import Any
+from typing import Any, Self
 
 from sqlalchemy import JSON, Index
 from sqlmodel import Field
 
 from voicedrift.models.base import Row, Work, partial_index
+from voicedrift.schemas import Verdict
+from voicedrift.text import without_quotes
 
 
-class Reply(Work, table=True):
-    """One row per reply id, which is what makes its verdict unique."""
-
-    __tablename__ = "voicedrift_reply"
-    __table_args__ = (
-        Index("voicedrift_reply_time", "created_at"),
-        Index("voicedrift_reply_persona", "persona", "created_at"),
-        partial_index(
-            "voicedrift_reply_conversation",
-            "conversation_id",
-            "persona",
-            where="conversation_id IS NOT NULL",
-        ),
-        partial_index("voicedrift_reply_alert", "alerted_at", where="alerted_at IS NOT NULL"),
-        partial_index(
-            "voicedrift_reply_persona_alert",
-            "persona",
-            "alerted_at",
-            where="alerted_at IS NOT NULL",
-        ),
-        partial_index(
-            "voicedrift_reply_outcome", "outcome", "alerted_at", where="alerted_at IS NOT NULL"
-        ),
-        partial_index("voicedrift_reply_due", "due_at", where="due_at IS NOT NULL"),
-        partial_index("voicedrift_reply_watch", "watch_at", where="watch_at IS NOT NULL"),
-        partial_index("voicedrift_reply_error", "created_at", where="error IS NOT NULL"),
-        partial_index("voicedrift_reply_label", "persona", where="label IS NOT NULL"),
-    )
+class ReplyRecord(Work):
+    """A reply's columns. The live path uses these, since ORM objects would slow it."""
 
     id: str = Field(primary_key=True)
     #: Of the persona and the text: tells a repeat from another reply under the same id.
@@ -78,6 +54,67 @@ class Reply(Work, table=True):
     rewrite: str | None = None
     #: The whole submission as JSON, until there is a verdict.
     submission: str | None = None
+
+    def replace(self, **columns: object) -> Self:
+        return self.model_copy(update=columns)
+
+    @property
+    def judged(self) -> bool:
+        """A broken rule is judged however short the reply is."""
+        return self.voice_score is not None or self.outcome != "shipped"
+
+    def verdict(self, draft: str | None = None) -> Verdict:
+        """Once it is done. `draft` is the caller's own copy, for when text is not stored."""
+        rewritten = self.rewrite_score is not None and self.rewrite_score < (self.score or 0)
+        text = self.rewrite if rewritten else self.draft if draft is None else draft
+        blocked, reasons = self.outcome == "blocked", self.reasons or []
+        return Verdict(
+            id=self.id,
+            persona=self.persona,
+            fingerprint_version=self.fingerprint_version,
+            score=self.rewrite_score if rewritten else self.score,
+            distance=self.rewrite_distance if rewritten else self.distance,
+            threshold=self.threshold,
+            judged=self.judged,
+            alert=self.outcome in ("warned", "blocked"),
+            outcome=self.outcome,
+            text=None if blocked else text,
+            reasons=without_quotes(reasons) if blocked else reasons,
+            conversation_id=self.conversation_id,
+            metadata=self.meta or {},
+            original_score=self.score if self.recovery else None,
+            recovery=self.recovery,
+        )
+
+
+class Reply(ReplyRecord, table=True):
+    """One row per reply id, which is what makes its verdict unique."""
+
+    __tablename__ = "voicedrift_reply"
+    __table_args__ = (
+        Index("voicedrift_reply_time", "created_at"),
+        Index("voicedrift_reply_persona", "persona", "created_at"),
+        partial_index(
+            "voicedrift_reply_conversation",
+            "conversation_id",
+            "persona",
+            where="conversation_id IS NOT NULL",
+        ),
+        partial_index("voicedrift_reply_alert", "alerted_at", where="alerted_at IS NOT NULL"),
+        partial_index(
+            "voicedrift_reply_persona_alert",
+            "persona",
+            "alerted_at",
+            where="alerted_at IS NOT NULL",
+        ),
+        partial_index(
+            "voicedrift_reply_outcome", "outcome", "alerted_at", where="alerted_at IS NOT NULL"
+        ),
+        partial_index("voicedrift_reply_due", "due_at", where="due_at IS NOT NULL"),
+        partial_index("voicedrift_reply_watch", "watch_at", where="watch_at IS NOT NULL"),
+        partial_index("voicedrift_reply_error", "created_at", where="error IS NOT NULL"),
+        partial_index("voicedrift_reply_label", "persona", where="label IS NOT NULL"),
+    )
 
 
 class Tally(Row, table=True):

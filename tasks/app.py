@@ -5,6 +5,7 @@ from functools import wraps
 from typing import Any, ParamSpec
 
 from celery import Task
+from celery.exceptions import Retry
 from celery.utils.log import get_task_logger
 
 from voicedrift.broker.app import create_app, reaching
@@ -21,7 +22,8 @@ log = get_task_logger("voicedrift.tasks")
 def task(queue: str, **options: Any) -> Callable[[Callable[Arguments, str | None]], Task]:
     """A task named after its function. What it returns shows in Flower, so never any text.
 
-    None is retried by Celery: its work is on record, and the sweep sends it again.
+    One that fails for now shows as RETRY, but Celery does not send it again: its work is on record,
+    and the sweep does. Any other error of ours is a FAILURE.
     """
 
     def declare(function: Callable[Arguments, str | None]) -> Task:
@@ -32,9 +34,12 @@ def task(queue: str, **options: Any) -> Callable[[Callable[Arguments, str | None
                     return function(*args, **kwargs)
             except VoicedriftError as error:
                 log.warning("%s", error)
-                return f"postponed: {error.code}"
+                if error.temporary:
+                    raise Retry(exc=error) from None
+                raise error from None
 
         name = f"voicedrift.{function.__name__}"
-        return app.task(name=name, own_queue=queue, shared=False, lazy=False, **options)(run)
+        usual = {"own_queue": queue, "shared": False, "lazy": False, "throws": (VoicedriftError,)}
+        return app.task(name=name, **usual, **options)(run)
 
     return declare

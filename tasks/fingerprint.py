@@ -4,9 +4,10 @@ from celery import chord
 
 from voicedrift.broker.queues import BULK
 from voicedrift.broker.sending import about
-from voicedrift.services.personas import builds, members, reducing
-from voicedrift.tasks import webhooks
+from voicedrift.errors import WorkFailed
+from voicedrift.personas import builds, members, reducer
 from voicedrift.tasks.app import app, task
+from voicedrift.tasks.webhooks import deliver_webhooks
 
 
 @task(BULK)
@@ -28,4 +29,7 @@ def make_member(member_id: str) -> None:
 
 @task(BULK)
 def reduce_fingerprint(build_id: str) -> None:
-    webhooks.wake(reducing.reduce(build_id))
+    reducer.reduce(build_id)
+    deliver_webhooks.delay()
+    if error := builds.status(build_id).error:
+        raise WorkFailed(error)

@@ -3,105 +3,125 @@
 └─ auto_recover ─ recover ─ verdict ──── webhook
 """
 
+import threading
 import time
+from collections import Counter
 from contextlib import suppress
 
+from celery import chain
 from pydantic import ValidationError
 
-from voicedrift.broker.inbox import Answer, Ticket, inbox_at
+from voicedrift.broker.inbox import Ticket, inbox_at
 from voicedrift.broker.queues import LIVE, LLM
-from voicedrift.broker.sending import about
+from voicedrift.broker.sending import about, send_backlog_task
+from voicedrift.coordination.batching import Batcher
 from voicedrift.errors import DatabaseUnavailable, IdConflict, VoicedriftError
-from voicedrift.schemas import Submission
-from voicedrift.services.coalescing import Coalescer
-from voicedrift.services.live import recovery, replies, scoring
+from voicedrift.recovery import service as recovery_service
+from voicedrift.replies import scoring
+from voicedrift.replies import service as reply_service
+from voicedrift.replies.scoring import Request, Scored
+from voicedrift.schemas import Submission, Verdict
 from voicedrift.settings import settings
-from voicedrift.tasks import webhooks
-from voicedrift.tasks.app import log, task
+from voicedrift.tasks.app import app, log, task
+from voicedrift.tasks.webhooks import deliver_webhooks
 
 inbox = inbox_at(settings().broker_url)
 
+#: What became of each reply of one ticket.
+Results = list[tuple[Submission, Scored]]
+
+# Small, and one at a time in a process, so that a caller who waits is never far behind.
+_BACKLOG_TICKETS = 64
+_backlog_turn = threading.Lock()
+
 
 @task(LIVE)
-def score_reply(ticket: str) -> str:
-    return _score_together(ticket)
-
-
-@task(LIVE)
-def retry_reply(reply_id: str) -> str:
-    """For a reply that the database holds without a verdict."""
-    scored = replies.retry(reply_id)
-    if scored.to_recover:
-        recover_reply.delay(reply_id)
-    webhooks.wake(scored.endpoints)
-    return _in_brief(scored.answer)
+def score_reply(ticket: str | None = None, *, stored: str | None = None) -> str:
+    """Scores a ticket's replies, or a `stored` reply, or with neither the next of the backlog."""
+    results = reply_service.retry(stored) if stored else _from_inbox(ticket)
+    for reply, scored in results:
+        if scored.to_recover:
+            recover = recover_reply.si(reply.id, ticket if len(results) == 1 else None)
+            recover.set(argsrepr=about(reply.persona, reply.id))
+            chain(recover, deliver_webhooks.si(), app=app).delay()
+        elif scored.to_deliver:
+            deliver_webhooks.delay()
+    return _summary([scored for _, scored in results])
 
 
 @task(LLM)
 def recover_reply(reply_id: str, ticket: str | None = None) -> str:
-    scored = recovery.recover(reply_id)
+    verdict = recovery_service.recover(reply_id)
     if ticket:
-        inbox.answer({ticket: scored.answer})
-    webhooks.wake(scored.endpoints)
-    return _in_brief(scored.answer)
+        inbox.answer({ticket: [verdict]})
+    return _summary([Scored(verdict)])
 
 
-def submissions(tickets: list[str]) -> dict[str, Submission]:
+def _from_inbox(ticket: str | None) -> Results:
+    if ticket:
+        return _score_together(ticket)
+    with _backlog_turn:
+        tickets, more = inbox.take_backlog(_BACKLOG_TICKETS)
+        if more:
+            send_backlog_task(app)  # First, so that another worker can take it meanwhile.
+        return [each for results in _score(tickets) for each in results]
+
+
+def submissions(tickets: list[str]) -> dict[str, list[Submission]]:
     """By ticket. One that cannot be read stays in the inbox, for a worker that can."""
     found = {ticket: raw for ticket, raw in zip(tickets, inbox.read(tickets), strict=True) if raw}
     read = {}
     for ticket, raw in found.items():
         with suppress(ValidationError):  # Its message would quote the reply.
-            read[ticket] = Submission.model_validate_json(raw)
+            read[ticket] = list(map(Submission.model_validate_json, raw.split(b"\n")))
     if len(read) < len(found):
         log.warning("A waiting reply cannot be read; give workers and clients the same version.")
     return read
 
 
-def _score(tickets: list[str]) -> list[str]:
-    requests = {
-        ticket: scoring.Request(reply, _time_to_recover(ticket))
-        for ticket, reply in submissions(tickets).items()
-    }
-    results = _with_database(requests) if requests else {}
-    unheard = [
-        ticket for ticket, scored in results.items() if isinstance(scored.answer, IdConflict)
+def _score(tickets: list[str]) -> list[Results]:
+    """Scores the tickets' replies in one batch, and answers the callers who wait."""
+    found = submissions(tickets) if tickets else {}
+    requests = [
+        Request(reply, Ticket.read(ticket).seconds_to_recover)
+        for ticket, replies in found.items()
+        for reply in replies
     ]
-    replies.keep_clashes([requests[t].reply for t in unheard if not Ticket.read(t).patience])
-    inbox.answer({t: scored.answer for t, scored in results.items() if not scored.to_recover})
-    for ticket, scored in results.items():
-        if scored.to_recover:
-            reply = requests[ticket].reply
-            inbox.remove([ticket])
-            recover_reply.apply_async((reply.id, ticket), argsrepr=about(reply.persona, reply.id))
-        webhooks.wake(scored.endpoints)
-    return [_in_brief(results[t].answer) if t in results else "already answered" for t in tickets]
+    scored = iter(_with_database(requests, found) if requests else ())
+    results = {key: [(reply, next(scored)) for reply in replies] for key, replies in found.items()}
+    unheard = (each for key in found if not Ticket.read(key).timeout for each in results[key])
+    reply_service.keep_conflicts([r for r, each in unheard if isinstance(each.answer, IdConflict)])
+    # A lone reply's caller waits on, for the recovery's own answer.
+    waiting = [key for key, own in results.items() if len(own) == 1 and own[0][1].to_recover]
+    answers = {key: [each.answer for _, each in own] for key, own in results.items()}
+    inbox.answer(answers | {key: [] for key in waiting})
+    return [results.get(ticket, []) for ticket in tickets]
 
 
-_score_together = Coalescer(_score)
+_score_together = Batcher(_score)
 
 
-def _with_database(requests: dict[str, scoring.Request]) -> dict[str, scoring.Scored]:
+def _with_database(requests: list[Request], tickets: dict[str, list[Submission]]) -> list[Scored]:
     """While the database is down, callers hear so and their replies stay in the inbox."""
     pauses = [0.5, 0.1]
     while True:
         try:
-            return dict(zip(requests, scoring.score(list(requests.values())), strict=True))
+            return scoring.score(requests)
         except DatabaseUnavailable as error:
             if not pauses:
-                inbox.answer(dict.fromkeys(requests, error), remove=False)
+                inbox.answer({key: [error] * len(own) for key, own in tickets.items()}, keep=True)
                 raise
             time.sleep(pauses.pop())
 
 
-def _time_to_recover(ticket: str) -> float | None:
-    """A little less than the caller waits, so that the draft's verdict still reaches them."""
-    waiting = Ticket.read(ticket)
-    return waiting.patience * 0.9 - 0.15 if waiting.hurry else None
-
-
-def _in_brief(answer: Answer) -> str:
-    if isinstance(answer, VoicedriftError):
-        log.warning("%s", answer)
-        return f"no verdict: {answer.code}"
-    return f"{answer.outcome}, score {answer.score:.2f}" if answer else "waiting for its recovery"
+def _summary(results: list[Scored]) -> str:
+    """What Flower shows. A reply that got an error in place of a verdict fails its task."""
+    for scored in results:
+        if isinstance(scored.answer, VoicedriftError):
+            raise scored.answer
+    verdicts = [scored.answer for scored in results if isinstance(scored.answer, Verdict)]
+    if len(verdicts) == len(results) == 1:
+        return f"{verdicts[0].outcome}, score {verdicts[0].score:.2f}"
+    counts = Counter[str](verdict.outcome for verdict in verdicts)
+    counts["recovering"] = len(results) - len(verdicts)
+    return ", ".join(f"{count} {name}" for name, count in counts.items() if count) or "done before"

@@ -1,19 +1,16 @@
-"""verdict ─ webhook"""
-
-from collections.abc import Iterable
+"""event ─ webhook"""
 
 from voicedrift.broker.queues import WEBHOOKS
-from voicedrift.services.webhooks import deliveries
 from voicedrift.tasks.app import task
+from voicedrift.webhooks import deliveries
 
 
-@task(WEBHOOKS)
-def deliver_webhooks(endpoint_id: str) -> None:
-    if deliveries.deliver(endpoint_id):
-        wake([endpoint_id])
-
-
-def wake(endpoint_ids: Iterable[str]) -> None:
-    for endpoint_id in endpoint_ids:
-        # Only a nudge: one that waited this long has been overtaken by the sweep's.
-        deliver_webhooks.apply_async((endpoint_id,), expires=60)
+# Only a nudge: one that has waited this long has been overtaken by the sweep's.
+@task(WEBHOOKS, expires=60)
+def deliver_webhooks(*endpoint_ids: str) -> None:
+    """The one way out for every event: sends what is due, to these endpoints or to all."""
+    due = endpoint_ids or deliveries.due_endpoints()
+    for other in due[1:]:
+        deliver_webhooks.delay(other)  # A task for each, so that a dead one holds up no other.
+    if due and deliveries.deliver(due[0]):
+        deliver_webhooks.delay(due[0])

@@ -119,7 +119,7 @@ def add_persona(configure):
     """`add_persona("moss", action="block")` stores the demo voice without running a build."""
     from voicedrift.models import Persona
     from voicedrift.models.database import writing
-    from voicedrift.services.personas.fingerprints import add_version
+    from voicedrift.personas.fingerprints import add_version
 
     def add(name="moss", **contract):
         with writing() as session:

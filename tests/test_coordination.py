@@ -7,39 +7,42 @@ import pytest
 
 from tests.support import voices
 from tests.support.servers import eventually
-from tests.support.services import change, rows
-from voicedrift.errors import ProviderUnavailable
+from tests.support.services import change, retried, rows
+from voicedrift.coordination import leases, rate_limits
+from voicedrift.coordination.batching import Batcher
+from voicedrift.errors import ProviderUnavailable, WorkFailed
 from voicedrift.models import Reply
+from voicedrift.operations import sweep
+from voicedrift.replies import queries as reply_queries
+from voicedrift.replies import service as reply_service
 from voicedrift.schemas import Submission
-from voicedrift.services import leases, pacing, sweep
-from voicedrift.services.coalescing import Coalescer
-from voicedrift.services.live import replies
 
 
 @pytest.fixture
 def pending(db, add_persona):
     add_persona()
-    replies.accept([Submission.of("moss", text=voices.DRAFT, id="r")])
+    reply_service.accept([Submission.of("moss", text=voices.DRAFT, id="r")])
     change(Reply, due_at=0)
 
 
 def test_a_leased_row_is_left_alone_until_its_lease_runs_out(pending):
     with leases.lease(Reply, "r") as held:
         assert held.id == "r"
-        assert replies.retry("r").answer is None
+        assert reply_service.retry("r") == []
         assert sweep.replies_to_score() == []
         change(Reply, leased_until=0)
         assert sweep.replies_to_score() == ["r"]
         assert sweep.replies_to_score() == [], "sent once, not on every round"
-        assert replies.retry("r").answer.outcome == "warned"
+        assert retried("r").outcome == "warned"
 
 
 def test_work_that_keeps_crashing_fails_visibly(pending):
     for _ in range(4):
         with pytest.raises(ZeroDivisionError), leases.lease(Reply, "r"):
             raise ZeroDivisionError
-    replies.retry("r")
-    assert "crashed" in replies.find("r").error
+    with pytest.raises(WorkFailed):
+        reply_service.retry("r")
+    assert "crashed" in reply_queries.find("r").error
 
 
 def test_an_outage_is_not_counted_as_a_crash(pending):
@@ -57,7 +60,7 @@ def test_items_that_arrive_during_a_batch_share_the_next(configure):
         go.wait()
         return [2 * item for item in items]
 
-    coalesced = Coalescer(double)
+    coalesced = Batcher(double)
     with ThreadPoolExecutor(10) as threads:
         first = threads.submit(coalesced, 0)
         eventually(lambda: batches)
@@ -84,7 +87,7 @@ class Clock:
 
 @pytest.fixture
 def clock(monkeypatch):
-    monkeypatch.setattr(pacing, "time", fake := Clock())
+    monkeypatch.setattr(rate_limits, "time", fake := Clock())
     return fake
 
 
@@ -93,8 +96,8 @@ def test_no_minute_holds_more_than_the_configured_rate(db, configure, clock, tok
     configure(VOICEDRIFT_EMBEDDING_RPM=30, VOICEDRIFT_EMBEDDING_TPM=6000)
     sent = []
     for _ in range(most + 8):
-        with pacing.paced("embedder", live=True) as pace:
-            pace(tokens)
+        with rate_limits.rate_limited("embedder", live=True) as rate_limit:
+            rate_limit(tokens)
         sent.append(clock.now)
     busiest = max(sum(start <= moment < start + 60 for moment in sent) for start in sent)
     assert most * 0.8 <= busiest <= most
@@ -103,11 +106,11 @@ def test_no_minute_holds_more_than_the_configured_rate(db, configure, clock, tok
 def test_live_traffic_goes_ahead_of_a_backfill_that_uses_the_whole_rate(configure, clock):
     configure(VOICEDRIFT_EMBEDDING_RPM=120)
     began = clock.now
-    with pacing.paced("embedder", live=False) as pace:
+    with rate_limits.rate_limited("embedder", live=False) as rate_limit:
         for _ in range(10):
-            pace(1)
+            rate_limit(1)
     waited_until = clock.now
-    with pacing.paced("embedder", live=True) as pace:
+    with rate_limits.rate_limited("embedder", live=True) as rate_limit:
         for _ in range(4):
-            pace(1)
+            rate_limit(1)
     assert began < waited_until == clock.now

@@ -10,19 +10,20 @@ from contextlib import contextmanager
 import pytest
 from click.testing import CliRunner
 
-from tests.rescoring.steps import BAD, GOOD, feed, rescore, verdicts, work
+from tests.runs.steps import BAD, GOOD, feed, rescore, verdicts, work
 from tests.support import services
 from tests.support.system import BIN
 from voicedrift.cli import voicedrift
 from voicedrift.errors import InvalidInput
 from voicedrift.models import Attempt, Chunk, Delivery, Event, Reply, Run, Tally
 from voicedrift.models.database import writing
+from voicedrift.operations import purge
+from voicedrift.operations.purge import Selection
+from voicedrift.replies import scoring
+from voicedrift.replies import service as reply_service
+from voicedrift.runs import service as run_service
+from voicedrift.runs.sources import StoredTraffic
 from voicedrift.schemas import Submission
-from voicedrift.services import purge
-from voicedrift.services.live import replies, scoring
-from voicedrift.services.purge import Selection
-from voicedrift.services.rescoring import runs
-from voicedrift.services.rescoring.sources import StoredTraffic
 
 DAY = 86400
 NOW = time.time()
@@ -75,7 +76,7 @@ def test_a_purge_takes_what_meets_every_filter_from_everywhere(db, traffic, sele
     assert {row.id for row in services.rows(Delivery)} == ALL - gone
     assert {row.delivery_id for row in services.rows(Attempt)} == ALL - gone
     assert verdicts(traffic) == [verdict for verdict in before if verdict["id"] not in gone]
-    run = runs.status(traffic)
+    run = run_service.status(traffic)
     assert (run.alerts, run.skipped.get("purged", 0)) == (len(ALL - gone), len(gone))
 
 
@@ -102,7 +103,9 @@ def test_a_run_of_a_log_ages_from_when_it_was_stored_and_goes_whole(db, add_pers
 
 def test_a_purge_by_age_keeps_what_still_awaits_a_verdict(db, add_persona):
     add_persona()
-    replies.accept([Submission.of("moss", text=GOOD, id=key) for key in ("waiting", "failed")])
+    reply_service.accept(
+        [Submission.of("moss", text=GOOD, id=key) for key in ("waiting", "failed")]
+    )
     services.change(Reply, Reply.id == "failed", state="failed", due_at=None)
     run_id = feed([GOOD, BAD]).run_id
     done = purge.purge(Selection(before=time.time()))
@@ -125,7 +128,7 @@ def test_purged_text_is_gone_from_the_database_files(add_persona, tmp_path):
     names = [pick.choice(["quokka", "wombat", "numbat"]) for _ in range(1500)]
     texts = [f"{BAD[: pick.randrange(200)]} {name}word {GOOD}" for name in names]
     asked = [services.request(t, conversation_id=n) for t, n in zip(texts, names, strict=True)]
-    replies.accept([request.reply for request in asked])
+    reply_service.accept([request.reply for request in asked])
     # Rows that change size move between pages, and that leaves copies behind.
     scoring.score(asked)
     rescore(StoredTraffic(None))

@@ -5,6 +5,7 @@ import os
 import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cache
@@ -14,8 +15,8 @@ from typing import Any, TypedDict, Unpack
 from celery import Celery
 
 from voicedrift.broker.app import create_app
-from voicedrift.broker.inbox import Ticket, inbox_at
-from voicedrift.broker.sending import send
+from voicedrift.broker.inbox import Answer, Recovery, Ticket, inbox_at
+from voicedrift.broker.sending import put
 from voicedrift.errors import (
     BrokerUnavailable,
     DatabaseUnavailable,
@@ -23,7 +24,7 @@ from voicedrift.errors import (
     VerdictTimeout,
     VoicedriftError,
 )
-from voicedrift.schemas import Submission, Verdict, parse
+from voicedrift.schemas import Submission, Verdict, new_id, parse
 from voicedrift.settings import Settings, settings
 
 
@@ -79,11 +80,13 @@ class Handle:
 
     def result(self, timeout: float = 5) -> Verdict:
         """Wait for the verdict."""
-        verdict: Verdict = self._client._checking(self._submission, timeout, hurry=False).result()
+        verdict: Verdict = self._client._checking(
+            self._submission, timeout, recovery=Recovery.UNHURRIED
+        ).result()
         return verdict
 
     async def aresult(self, timeout: float = 5) -> Verdict:
-        call = self._client._checking(self._submission, timeout, hurry=False)
+        call = self._client._checking(self._submission, timeout, recovery=Recovery.UNHURRIED)
         verdict: Verdict = await call.aresult()
         return verdict
 
@@ -155,6 +158,25 @@ class Client:
         verdict: Verdict = await self._checking(reply, timeout).aresult()
         return verdict
 
+    async def first_answers(
+        self, replies: Sequence[Submission], timeout: float
+    ) -> Sequence[Answer]:
+        """For the HTTP API: many replies in one task. None for each that needs an `acheck`."""
+        late = VerdictTimeout(f"The batch got no verdicts within {_checked(timeout):g} s.")
+
+        def work(end: float, gone: Event) -> Sequence[Answer] | None:
+            with suppress(TimeoutError):
+                return self._ask(replies, end, Recovery.WITHIN_TIMEOUT, gone, new_id())
+            return None
+
+        try:
+            answers: Sequence[Answer] = await _start(work, timeout, late).aresult()
+        except VerdictTimeout:
+            return [None] * len(replies)
+        except VoicedriftError as error:
+            return [error] * len(replies)
+        return answers
+
     def _submitting(self, reply: Submission, timeout: float) -> _Call:
         def work(_end: float, _gone: Event) -> Handle:
             self._enqueue(reply)
@@ -167,37 +189,66 @@ class Client:
         )
         return _start(work, timeout, late)
 
-    def _checking(self, reply: Submission, timeout: float, *, hurry: bool = True) -> _Call:
+    def _checking(
+        self, reply: Submission, timeout: float, recovery: Recovery = Recovery.WITHIN_TIMEOUT
+    ) -> _Call:
         late = VerdictTimeout(
             f"Reply {reply.id!r} got no verdict within {_checked(timeout):g} s; "
             "run `voicedrift doctor` to see whether the broker and a live worker are up."
         )
-        return _start(lambda end, gone: self._verdict(reply, end, hurry, gone), timeout, late)
+        return _start(lambda end, gone: self._verdict(reply, end, recovery, gone), timeout, late)
 
     def _enqueue(self, reply: Submission) -> None:
         if not self._url:
             _embedded().accept(reply)  # A memory broker dies with the process.
-        self._send(reply, Ticket.issue(0))
+        # It is safe once the inbox has it, so the caller need not wait for Celery.
+        wake = self._put([reply], Ticket.issue(0))
+        _threads().submit(_soon, wake) if self._url else wake()
 
-    def _verdict(self, reply: Submission, end: float, hurry: bool, gone: Event) -> Verdict | None:
-        """With `hurry`, a recovery that cannot finish in time gives way to the draft."""
+    def _verdict(
+        self, reply: Submission, end: float, recovery: Recovery, gone: Event
+    ) -> Verdict | None:
         if not self._url:
             _embedded().start()  # First, so that the ticket tells the time that is really left.
-        pause = 0.02
+        caller, left, pause = new_id(), end - time.monotonic(), 0.02
+        # The last tenth is kept for the draft's verdict, whatever has become of its recovery.
+        kept = 0 if recovery is Recovery.UNHURRIED else min(left / 10 + 0.15, left / 2)
         while True:
-            ticket = Ticket.issue(max(end - time.monotonic(), 0.001), hurry)
-            self._send(reply, ticket)
             try:
-                answer = inbox_at(self._url).wait(ticket, end - time.monotonic(), gone)
+                [answer] = self._ask([reply], end - kept, recovery, gone, caller)
             except TimeoutError:
-                return None
+                if not kept or gone.is_set():
+                    return None
+                kept, recovery = 0, Recovery.GIVE_UP
+                continue
             if isinstance(answer, VoicedriftError):
                 raise answer
-            if answer or gone.wait(pause := min(pause * 2, 0.5)):
+            pause = min(pause * 2, 0.5)
+            if answer or gone.wait(min(pause, max(end - kept - time.monotonic(), 0))):
                 return answer
 
-    def _send(self, reply: Submission, ticket: str) -> None:
-        send(_app(self._url) if self._url else _embedded().start(), self._url, reply, ticket)
+    def _ask(
+        self,
+        replies: Sequence[Submission],
+        end: float,
+        recovery: Recovery,
+        gone: Event,
+        caller: str,
+    ) -> Sequence[Answer]:
+        ticket = Ticket.issue(max(end - time.monotonic(), 0.001), recovery, caller)
+        self._put(replies, ticket)()
+        return inbox_at(self._url).wait(ticket, end - time.monotonic(), gone)
+
+    def _put(self, replies: Sequence[Submission], ticket: str) -> Callable[[], None]:
+        return put(
+            _app(self._url) if self._url else _embedded().start(), self._url, replies, ticket
+        )
+
+
+def _soon(wake: Callable[[], None]) -> None:
+    """If this fails, the sweep finds the ticket."""
+    time.sleep(0.0005)  # Or the caller, who is about to return, would wait for this thread's GIL.
+    wake()
 
 
 def _checked(timeout: float) -> float:

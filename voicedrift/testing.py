@@ -4,6 +4,7 @@ from collections import deque
 from threading import Event, Lock
 from typing import Any
 
+from voicedrift.broker.inbox import Recovery
 from voicedrift.client import Client
 from voicedrift.errors import IdConflict, VoicedriftError
 from voicedrift.schemas import Outcome, Submission, Verdict, parse
@@ -33,9 +34,10 @@ class FakeClient(Client):
     def _enqueue(self, reply: Submission) -> None:
         self._decide(reply)
 
-    def _verdict(self, reply: Submission, end: float, hurry: bool, gone: Event) -> Verdict:
-        # Without `hurry` it is a handle that asks, about a call already on record.
-        return self._decide(reply) if hurry else self._decided[reply.id][1]
+    def _verdict(self, reply: Submission, end: float, recovery: Recovery, gone: Event) -> Verdict:
+        if recovery is Recovery.UNHURRIED:  # A handle asks, about a call already on record.
+            return self._decided[reply.id][1]
+        return self._decide(reply)
 
     def _decide(self, reply: Submission) -> Verdict:
         with self._lock:

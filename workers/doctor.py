@@ -13,8 +13,8 @@ from voicedrift.broker import depth
 from voicedrift.broker.app import reaching
 from voicedrift.broker.queues import ROLES, UPKEEP
 from voicedrift.errors import DatabaseUnavailable, VoicedriftError
-from voicedrift.services import checkup
-from voicedrift.services.checkup import Finding
+from voicedrift.operations import checks
+from voicedrift.operations.checks import Finding
 from voicedrift.settings import settings
 from voicedrift.tasks.app import app
 from voicedrift.tasks.sweep import sweep_overdue
@@ -29,10 +29,10 @@ def voicedrift_report(worker: Any) -> dict[str, Any]:
     """Runs in each worker, on the thread that takes its tasks, so it waits only briefly."""
     database = None
     with suppress(VoicedriftError, TimeoutError):
-        database = checkup.in_background(checkup.database_identity).result(_ANSWER_SECONDS / 2)
+        database = checks.in_background(checks.database_identity).result(_ANSWER_SECONDS / 2)
     return {
         "queues": [queue.name for queue in worker.consumer.task_consumer.queues],
-        "settings": checkup.shared_settings(),
+        "settings": checks.shared_settings(),
         "database": database,
         "sweeps": state.total_count[sweep_overdue.name],
     }
@@ -93,9 +93,9 @@ def _reports(*names: str) -> dict[str, dict[str, Any]]:
 
 
 def _compare(reports: dict[str, dict[str, Any]]) -> Iterator[Finding]:
-    own, database = checkup.shared_settings(), None
+    own, database = checks.shared_settings(), None
     with suppress(DatabaseUnavailable):  # The database's own check says so.
-        database = checkup.database_identity()
+        database = checks.database_identity()
     workers: dict[str, list[str]] = defaultdict(list)
     for name, report in sorted(reports.items()):
         if report["database"] is None:

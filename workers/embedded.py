@@ -14,8 +14,8 @@ from voicedrift.broker import memory
 from voicedrift.broker.queues import LIVE, LLM, UPKEEP, WEBHOOKS
 from voicedrift.errors import BadSetting
 from voicedrift.models.database import database
+from voicedrift.replies import service as reply_service
 from voicedrift.schemas import Submission
-from voicedrift.services.live import replies
 from voicedrift.tasks.sweep import watch_slow_drift
 from voicedrift.workers import app
 
@@ -75,7 +75,7 @@ def _start_worker() -> None:
 
 
 def accept(reply: Submission) -> None:
-    replies.accept([reply])
+    reply_service.accept([reply])
 
 
 def prepare_to_build() -> None:

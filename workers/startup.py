@@ -1,6 +1,7 @@
 """What a worker does before its first task, so that the first task is as quick as the rest."""
 
 import gc
+import sys
 from typing import Any
 
 from celery import bootsteps
@@ -21,6 +22,8 @@ class WarmUp(bootsteps.Step):
         if served & {LIVE, LLM, BULK}:
             providers.warm_up()
             voice.warm_up_scoring()
+        if LIVE in served:
+            sys.setswitchinterval(0.0005)  # Or a backlog would hold each `check` up at every step.
         if BULK in served:
             voice.warm_up()
         gc.freeze()

@@ -8,10 +8,10 @@ from tests.support.servers import eventually, free_port
 from tests.support.services import answer, change
 from tests.support.vendors import KEY
 from voicedrift.models import Delivery, Endpoint, Reply
+from voicedrift.operations import checks
+from voicedrift.replies import service as reply_service
 from voicedrift.schemas import Submission
-from voicedrift.services import checkup
-from voicedrift.services.live import replies
-from voicedrift.services.webhooks import endpoints
+from voicedrift.webhooks import service as webhook_service
 
 
 def said(report, status):
@@ -95,22 +95,22 @@ def test_it_finds_unserved_queues_a_missing_schedule_and_workers_that_disagree(
 
 def test_personas_that_no_longer_fit_the_settings_are_named(configure, add_persona):
     add_persona("moss", action="auto_recover")
-    [no_llm] = problems(checkup.check_personas)
+    [no_llm] = problems(checks.check_personas)
     assert "'moss' is set to auto_recover" in no_llm
     configure(VOICEDRIFT_LLM_MODEL="any", OPENAI_API_KEY=KEY)
-    assert problems(checkup.check_personas) == []
+    assert problems(checks.check_personas) == []
     configure(VOICEDRIFT_EMBEDDER="voyage")
-    [other_embedder] = problems(checkup.check_personas)
+    [other_embedder] = problems(checks.check_personas)
     assert "voicedrift persona rebuild" in other_embedder
 
 
 def test_failed_and_overdue_replies_are_counted(db, add_persona):
     add_persona()
-    replies.accept([Submission.of("moss", text="Aye.", id="late")])
-    assert problems(checkup.check_work) == []
+    reply_service.accept([Submission.of("moss", text="Aye.", id="late")])
+    assert problems(checks.check_work) == []
     change(Reply, due_at=1)
     answer("Aye.", persona="nobody")
-    failed, late = problems(checkup.check_work)
+    failed, late = problems(checks.check_work)
     assert failed.startswith("Replies given up on: 1;")
     assert late.startswith("Overdue replies and builds: 1;")
 
@@ -118,12 +118,14 @@ def test_failed_and_overdue_replies_are_counted(db, add_persona):
 @pytest.mark.parametrize("disabled", [False, True])
 def test_dead_deliveries_name_the_endpoint_but_not_its_url(add_persona, disabled):
     add_persona()
-    added = endpoints.add(endpoints.NewEndpoint(url="http://127.0.0.1/secret", allow_private=True))
+    added = webhook_service.add(
+        webhook_service.NewEndpoint(url="http://127.0.0.1/secret", allow_private=True)
+    )
     answer(voices.DRAFT)
-    assert problems(checkup.check_webhooks) == []
+    assert problems(checks.check_webhooks) == []
     change(Delivery, state="dead")
     change(Endpoint, disabled=disabled)
-    [dead] = problems(checkup.check_webhooks)
+    [dead] = problems(checks.check_webhooks)
     assert f"voicedrift webhook replay {added.id}" in dead
     assert ("410" in dead) == disabled
     assert "secret" not in dead

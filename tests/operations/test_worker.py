@@ -10,8 +10,8 @@ from tests.support import voices
 from tests.support.servers import eventually, free_port
 from voicedrift import Client
 from voicedrift.broker.app import create_app
-from voicedrift.services.live import replies
-from voicedrift.services.personas import catalog
+from voicedrift.personas import queries as persona_queries
+from voicedrift.replies import queries as reply_queries
 
 
 def test_one_command_runs_every_role_restarts_the_dead_and_stops_them_all(
@@ -82,11 +82,11 @@ def test_a_reply_that_a_missing_persona_held_up_is_scored_once_it_exists(system,
     system.error("score", "moss", voices.DRAFT, "--id", "kept")
     add_persona("moss")
     assert system.json("failures", "retry") == {"retried": 1}
-    assert replies.find("kept").outcome == "warned"
+    assert reply_queries.find("kept").outcome == "warned"
 
 
 def test_with_the_broker_down_a_build_stores_nothing(system, configure):
     examples = system.write("examples.jsonl", voices.EXAMPLES)
     env = {"VOICEDRIFT_BROKER_URL": f"redis://{CLOSED}"}
     assert "start Redis" in system.error("persona", "add", "moss", "--examples", examples, env=env)
-    assert catalog.summaries() == []
+    assert persona_queries.summaries() == []

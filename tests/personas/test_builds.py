@@ -7,13 +7,15 @@ from tests.support.services import answer, build, build_from_examples, finish, r
 from voicedrift import Fingerprint, errors
 from voicedrift.models import Event, Member, StoredFingerprint
 from voicedrift.models.database import writing
+from voicedrift.personas import builds, fingerprints, members, reducer, scenarios
+from voicedrift.personas import queries as persona_queries
+from voicedrift.personas import service as persona_service
 from voicedrift.schemas import ContractChange
-from voicedrift.services.personas import builds, catalog, fingerprints, members, reducing, scenarios
 from voicedrift.voice.language import language_of
 
 
 def active(name="moss"):
-    return catalog.detail(name).fingerprint_version
+    return persona_queries.detail(name).fingerprint_version
 
 
 def loaded():
@@ -100,7 +102,7 @@ def test_a_model_tuned_into_the_persona_gives_no_contrast(llm):
 def test_examples_alone_need_twenty_and_are_noisy_under_thirty(configure):
     with pytest.raises(errors.InvalidInput, match="at least 20"):
         build(examples=voices.EXAMPLES[:19])
-    assert catalog.summaries() == []
+    assert persona_queries.summaries() == []
     assert "noisy" in " ".join(build(examples=voices.EXAMPLES[:25]).notes)
 
 
@@ -113,10 +115,10 @@ def test_a_build_is_reduced_once_and_not_before_its_members_are_done(db):
     build_id = builds.add("moss", sources_of(voices.EXAMPLES), ContractChange())
     for member_id in members.waiting(build_id)[1:] * 2:
         members.make(member_id)
-    reducing.reduce(build_id)
+    reducer.reduce(build_id)
     assert (builds.status(build_id).state, builds.status(build_id).done) == ("building", 49)
     finish(build_id)
-    reducing.reduce(build_id)
+    reducer.reduce(build_id)
     assert len(rows(StoredFingerprint)) == len(rows(Event)) == 1
 
 
@@ -129,21 +131,21 @@ def test_of_two_rebuilds_at_once_the_later_request_is_active(db, add_persona):
 def test_rollback_walks_back_through_the_versions(configure):
     build_from_examples()
     finish(builds.rebuild("moss", sources_of(voices.EXAMPLES[:40])))
-    fingerprints.rollback("moss")
+    persona_service.rollback("moss")
     assert answer(voices.DRAFT).fingerprint_version == 1
     with pytest.raises(errors.Conflict):
-        fingerprints.rollback("moss")
-    fingerprints.rollback("moss", 2)
+        persona_service.rollback("moss")
+    persona_service.rollback("moss", 2)
     assert active() == 2
 
 
 def test_removing_a_persona_ends_its_build(db):
     build_id = builds.add("moss", sources_of(voices.EXAMPLES), ContractChange())
     waiting = members.waiting(build_id)
-    catalog.remove("moss")
+    persona_service.remove("moss")
     members.make(waiting[0])
-    reducing.reduce(build_id)
-    assert rows(Member) == rows(StoredFingerprint) == catalog.summaries() == []
+    reducer.reduce(build_id)
+    assert rows(Member) == rows(StoredFingerprint) == persona_queries.summaries() == []
 
 
 def test_a_rebuild_after_a_rollback_does_not_bring_the_undone_sources_back(configure):
@@ -152,7 +154,7 @@ def test_a_rebuild_after_a_rollback_does_not_bring_the_undone_sources_back(confi
         persona = fingerprints.lock_persona(db, "moss")
         fingerprints.add_version(db, persona, loaded(), origin="calibration", prompt=None)
     finish(builds.rebuild("moss", sources_of(voices.EXAMPLES[:22])))
-    fingerprints.rollback("moss")
+    persona_service.rollback("moss")
     assert builds.status(builds.rebuild("moss", sources_of())).members == 24
 
 

@@ -9,9 +9,11 @@ from tests.support.services import (
     request,
     sources_of,
 )
-from voicedrift.services.live import scoring, traffic
-from voicedrift.services.personas import builds, calibration, catalog
-from voicedrift.services.personas.calibration import Log
+from voicedrift.personas import builds, calibration
+from voicedrift.personas import queries as persona_queries
+from voicedrift.personas.calibration import Log
+from voicedrift.replies import scoring
+from voicedrift.replies import service as reply_service
 from voicedrift.voice import Sample
 
 GOOD = voices.EXAMPLES[25:]
@@ -44,7 +46,7 @@ def test_both_labels_give_false_alarms_catches_a_table_and_a_threshold(half):
 def test_recall_is_not_reported_from_alerts_alone(half):
     alerts = [verdict for verdict in say(GOOD + BAD) if verdict.alert]
     for number, verdict in enumerate(alerts):
-        traffic.set_label(verdict.id, number == 0)
+        reply_service.set_label(verdict.id, number == 0)
     result = calibrate_stored()
     assert (result.table, result.recommended) == ([], None)
     assert "no recall" in result.notes[0]
@@ -53,10 +55,10 @@ def test_recall_is_not_reported_from_alerts_alone(half):
 def test_a_label_taken_back_on_the_dashboard_is_unlearnt_however_old(db, monkeypatch):
     build_from_examples()
     [verdict] = say(voices.IN_VOICE[:1])
-    traffic.set_label(verdict.id, False)
+    reply_service.set_label(verdict.id, False)
     calibrate_stored()
     assert answer(voices.IN_VOICE[0]).alert
-    traffic.set_label(verdict.id, None)
+    reply_service.set_label(verdict.id, None)
     say(voices.EXAMPLES[:5])
     monkeypatch.setattr(calibration, "REPLIES", 3)
     assert calibrate_stored().unlearnt == 1
@@ -66,7 +68,7 @@ def test_a_label_taken_back_on_the_dashboard_is_unlearnt_however_old(db, monkeyp
 def test_a_run_that_learns_nothing_makes_no_version(half):
     first, second = (calibration.calibrate("moss", LABELLED) for _ in range(2))
     assert (first.version, second.version, second.used) == (2, 2, 0)
-    assert len(catalog.detail("moss").versions) == 2
+    assert len(persona_queries.detail("moss").versions) == 2
 
 
 def test_a_cosine_persona_is_reported_on_its_distances(configure):

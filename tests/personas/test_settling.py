@@ -6,9 +6,11 @@ from tests.support.servers import eventually
 from tests.support.services import answer, build, request, rows
 from voicedrift import Client
 from voicedrift.models import Event, Reply
+from voicedrift.personas import queries as persona_queries
+from voicedrift.personas import service as persona_service
+from voicedrift.personas import settling
+from voicedrift.replies import scoring, slow_drift
 from voicedrift.schemas import ContractChange
-from voicedrift.services.live import scoring, slow_drift
-from voicedrift.services.personas import catalog, fingerprints, settling
 from voicedrift.voice.background import bank
 
 PLAIN = [r.text for r in bank() if r.voice.startswith("assistant-") and r.language == "en"][::4]
@@ -28,7 +30,7 @@ def alerting(texts):
 
 
 def versions():
-    return [version.origin for version in catalog.detail("moss").versions]
+    return [version.origin for version in persona_queries.detail("moss").versions]
 
 
 def drifted():
@@ -51,16 +53,19 @@ def test_new_subjects_stop_alerting_after_sixty_replies(db, configure, store_tex
         v.id: v.score for v in first
     }.items()
     assert not any(row.readings for row in rows(Reply))
-    assert "first 60 live replies" in catalog.detail("moss").versions[1].note
+    assert "first 60 live replies" in persona_queries.detail("moss").versions[1].note
 
 
 def test_it_happens_once_and_rollback_undoes_it_for_good(configure):
     build(examples=voices.AT_LEISURE)
     score = say(voices.AT_WORK[:60])[0].score
     say(voices.AT_WORK)
-    fingerprints.rollback("moss")
+    persona_service.rollback("moss")
     assert say(voices.AT_WORK)[0].score == score
-    assert (versions(), catalog.detail("moss").fingerprint_version) == (["build", "settling"], 1)
+    assert (versions(), persona_queries.detail("moss").fingerprint_version) == (
+        ["build", "settling"],
+        1,
+    )
 
 
 @pytest.mark.parametrize("traffic", [PLAIN, OTHER], ids=["plain assistant", "another persona"])
@@ -69,7 +74,7 @@ def test_a_bot_that_is_broken_from_the_start_is_not_absorbed(configure, traffic)
     say(traffic[:60])
     assert drifted() == 1
     assert alerting(traffic[60:]) >= 0.8
-    assert "another voice" in catalog.detail("moss").versions[1].note
+    assert "another voice" in persona_queries.detail("moss").versions[1].note
 
 
 def test_cosine_scoring_never_settles(configure):
@@ -88,9 +93,11 @@ def test_one_reply_sixty_times_settles_nothing(configure):
 def test_health_warns_of_many_alerts_and_block_says_what_it_would_hit(configure):
     build(examples=voices.EXAMPLES)
     say(voices.IN_VOICE * 3 + [voices.plain_reply(seed) for seed in range(8)])
-    assert "40% of its latest 20 replies alert" in catalog.detail("moss").health["warnings"][0]
-    assert catalog.set_contract("moss", ContractChange(action="block")).recent.alerts == 8
-    assert catalog.set_contract("moss", ContractChange(max_words=3)).recent.alert_rate == 1
+    assert (
+        "40% of its latest 20 replies alert" in persona_queries.detail("moss").health["warnings"][0]
+    )
+    assert persona_service.set_contract("moss", ContractChange(action="block")).recent.alerts == 8
+    assert persona_service.set_contract("moss", ContractChange(max_words=3)).recent.alert_rate == 1
 
 
 def test_real_workers_settle_it_with_no_command(distributed):

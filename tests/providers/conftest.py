@@ -3,7 +3,7 @@ import os
 import pytest
 
 from tests.support.vendors import VendorServer
-from voicedrift.providers import llm, pacing
+from voicedrift.providers import llm, retries
 from voicedrift.settings import settings
 
 
@@ -27,7 +27,7 @@ def configure(monkeypatch):
 
 @pytest.fixture
 def server(configure, monkeypatch):
-    monkeypatch.setattr(pacing, "FIRST_WAIT_SECONDS", 0.001)
+    monkeypatch.setattr(retries, "FIRST_WAIT_SECONDS", 0.001)
     # A later server may get an earlier one's port.
     llm._habits.cache_clear()
     with VendorServer() as server:
@@ -42,11 +42,11 @@ def vendor(request, server, configure):
 
 
 class Paced(list):
-    """A `Pace` that records the tokens it is asked for."""
+    """A `RateLimit` that records the tokens it is asked for."""
 
     __call__ = list.append
 
 
 @pytest.fixture
-def pace():
+def rate_limit():
     return Paced()

@@ -9,7 +9,7 @@ import pytest
 
 from tests.support.vendors import ERRORS, KEY, Response
 from voicedrift.errors import Overloaded, ProviderRejected, ProviderUnavailable, VoicedriftError
-from voicedrift.providers import complete, embed, pacing
+from voicedrift.providers import complete, embed, retries
 from voicedrift.providers.failures import Cause, from_response
 
 TEXT = "the treasure lies under the third palm"
@@ -30,34 +30,36 @@ def call(request, server, configure):
     """Makes one call and returns whether it gave the right result."""
     if request.param == "chat":
         server.chat = lambda messages: "Arr."
-        return lambda pace: complete([{"role": "user", "content": TEXT}], pace) == "Arr."
+        return lambda rate_limit: (
+            complete([{"role": "user", "content": TEXT}], rate_limit) == "Arr."
+        )
     configure(VOICEDRIFT_EMBEDDER=request.param)
-    return lambda pace: (embed([TEXT], pace)[0] == server.vector_for(TEXT)).all()
+    return lambda rate_limit: (embed([TEXT], rate_limit)[0] == server.vector_for(TEXT)).all()
 
 
 @pytest.fixture
 def waits(monkeypatch):
     """Records the waits between attempts instead of sleeping through them."""
-    waits, choose = [], pacing._wait
+    waits, choose = [], retries._wait
 
     def record(state):
         waits.append(choose(state))
         return 0
 
-    monkeypatch.setattr(pacing, "_wait", record)
+    monkeypatch.setattr(retries, "_wait", record)
     return waits
 
 
 @pytest.mark.parametrize(("fault", "status", "words"), TEMPORARY)
-def test_a_temporary_failure_is_retried_and_paced(call, server, pace, fault, status, words):
+def test_a_temporary_failure_is_retried_and_paced(call, server, rate_limit, fault, status, words):
     server.fail(fault, times=2, status=status)
-    assert call(pace)
-    assert len(server.requests) == len(pace) == 3
+    assert call(rate_limit)
+    assert len(server.requests) == len(rate_limit) == 3
 
     server.fail(fault, status=status)
     with pytest.raises(ProviderUnavailable, match=words):
-        call(pace)
-    assert len(server.requests) == len(pace) == 3 + pacing.ATTEMPTS
+        call(rate_limit)
+    assert len(server.requests) == len(rate_limit) == 3 + retries.ATTEMPTS
 
 
 @pytest.mark.parametrize(
@@ -70,95 +72,95 @@ def test_a_temporary_failure_is_retried_and_paced(call, server, pace, fault, sta
         ("html", 404, r"\w+_BASE_URL"),
     ],
 )
-def test_a_permanent_failure_is_not_retried(call, server, pace, fault, status, words):
+def test_a_permanent_failure_is_not_retried(call, server, rate_limit, fault, status, words):
     server.fail(fault, status=status)
     with pytest.raises(ProviderRejected, match=words):
-        call(pace)
+        call(rate_limit)
     assert len(server.requests) == 1
 
 
-def test_a_hang_ends_at_the_timeout(call, server, configure, pace):
+def test_a_hang_ends_at_the_timeout(call, server, configure, rate_limit):
     configure(VOICEDRIFT_EMBEDDING_TIMEOUT=0.05, VOICEDRIFT_LLM_TIMEOUT=0.05)
     server.fail("hang")
     with pytest.raises(ProviderUnavailable, match=r"raise VOICEDRIFT_\w+_TIMEOUT"):
-        call(pace)
+        call(rate_limit)
 
 
 @pytest.mark.parametrize("status", [200, 500])
 @pytest.mark.parametrize("connection", ["close", "keep-alive"])
-def test_half_a_body_is_temporary(call, server, configure, pace, status, connection):
+def test_half_a_body_is_temporary(call, server, configure, rate_limit, status, connection):
     configure(VOICEDRIFT_EMBEDDING_TIMEOUT=0.03, VOICEDRIFT_LLM_TIMEOUT=0.03)
     headers = {"Content-Length": 999, "Connection": connection}
     server.answer = lambda request: Response({}, status, headers)
     with pytest.raises(ProviderUnavailable):
-        call(pace)
+        call(rate_limit)
 
 
-def test_a_stopped_server_cannot_be_reached(call, server, pace):
-    assert call(pace)
+def test_a_stopped_server_cannot_be_reached(call, server, rate_limit):
+    assert call(rate_limit)
     server.__exit__()
     with pytest.raises(ProviderUnavailable, match="cannot be reached"):
-        call(pace)
+        call(rate_limit)
 
 
-def test_a_short_retry_after_is_waited_for(call, server, pace):
+def test_a_short_retry_after_is_waited_for(call, server, rate_limit):
     server.fail("rate_limit", times=1, retry_after=0.1)
-    assert call(pace)
+    assert call(rate_limit)
     first, second = server.requests
     assert second.time - first.time >= 0.1
 
 
-def test_a_long_retry_after_ends_the_call_without_another_request(call, server, pace):
+def test_a_long_retry_after_ends_the_call_without_another_request(call, server, rate_limit):
     server.rpm = 1
-    assert call(pace)
+    assert call(rate_limit)
     with pytest.raises(ProviderUnavailable, match="request rate"):
-        call(pace)
+        call(rate_limit)
     assert server.limited == 1
 
 
-def test_waits_grow_and_differ_between_callers(call, server, pace, waits):
+def test_waits_grow_and_differ_between_callers(call, server, rate_limit, waits):
     for _ in range(2):
         server.fail("rate_limit", times=3)
-        assert call(pace)
+        assert call(rate_limit)
     assert waits[0] < waits[1] < waits[2]
     assert waits[:3] != waits[3:]
 
 
 @pytest.mark.parametrize("error", [Overloaded("Slow down."), ProviderUnavailable("Paused.")])
 def test_an_error_from_pace_stops_the_request(call, server, error):
-    def pace(tokens):
+    def rate_limit(tokens):
         raise error
 
     with pytest.raises(VoicedriftError) as caught:
-        call(pace)
+        call(rate_limit)
     assert caught.value is error
     assert server.requests == []
 
 
 @pytest.mark.parametrize("fault", [*ERRORS, "html"])
-def test_no_error_or_log_holds_the_text_or_the_key(call, server, pace, caplog, capsys, fault):
+def test_no_error_or_log_holds_the_text_or_the_key(call, server, rate_limit, caplog, capsys, fault):
     caplog.set_level(logging.DEBUG)
     server.fail(fault)
     with pytest.raises(VoicedriftError) as caught:
-        call(pace)
+        call(rate_limit)
 
     shown = "".join([*traceback.format_exception(caught.value), caplog.text, *capsys.readouterr()])
     assert TEXT not in shown
     assert KEY not in shown
 
 
-def test_a_host_apps_own_voyage_logs_are_kept(server, configure, pace, caplog):
+def test_a_host_apps_own_voyage_logs_are_kept(server, configure, rate_limit, caplog):
     configure(VOICEDRIFT_EMBEDDER="voyage")
-    embed([TEXT], pace)
+    embed([TEXT], rate_limit)
     logging.getLogger("voyage").warning("theirs")
     assert caplog.messages[-1] == "theirs"
 
 
 @pytest.mark.parametrize("status", [204, 301, 418, 529])
-def test_an_odd_status_gives_one_of_our_errors(call, server, pace, status):
+def test_an_odd_status_gives_one_of_our_errors(call, server, rate_limit, status):
     server.answer = lambda request: Response(b"" if status == 204 else {}, status)
     with pytest.raises(ProviderUnavailable if status in (204, 529) else VoicedriftError):
-        call(pace)
+        call(rate_limit)
 
 
 @pytest.mark.parametrize(

@@ -39,9 +39,9 @@ def test_a_missing_key_is_named_but_a_dry_run_needs_none(configure, kind):
     assert estimate(["Good day.", ""]) == (1, 3)
 
 
-def test_a_pasted_key_and_address_are_tidied(vendor, server, configure, pace):
+def test_a_pasted_key_and_address_are_tidied(vendor, server, configure, rate_limit):
     configure(**{KEYS[vendor]: f" {KEY}\n", URLS[vendor]: server.env[URLS[vendor]] + "/ "})
-    assert np.array_equal(embed(["Aye."], pace)[0], vector_for("Aye."))
+    assert np.array_equal(embed(["Aye."], rate_limit)[0], vector_for("Aye."))
     assert server.requests[0].key == KEY
 
 
@@ -59,10 +59,10 @@ def test_a_bad_address_is_named(vendor, configure, url):
         embedder()
 
 
-def test_a_changed_key_is_used_at_once(vendor, server, configure, pace):
-    embed(["Aye."], pace)
+def test_a_changed_key_is_used_at_once(vendor, server, configure, rate_limit):
+    embed(["Aye."], rate_limit)
     configure(**{KEYS[vendor]: "another"})
-    embed(["Aye."], pace)
+    embed(["Aye."], rate_limit)
     assert [request.key for request in server.requests] == [KEY, "another"]
 
 
@@ -77,10 +77,10 @@ def test_the_llm_needs_a_model_and_then_a_key(configure):
         check_llm()
 
 
-def test_a_compatible_server_needs_no_key(server, configure, pace):
+def test_a_compatible_server_needs_no_key(server, configure, rate_limit):
     configure(OPENAI_API_KEY=None)
     server.chat = lambda messages: "Arr."
-    assert complete([{"role": "user", "content": "Hi!"}], pace) == "Arr."
+    assert complete([{"role": "user", "content": "Hi!"}], rate_limit) == "Arr."
 
 
 def test_only_warming_up_imports_the_sdks(server, configure):
@@ -113,10 +113,10 @@ embed(["parent again"], id)
     assert parent == parent_again != child
 
 
-def test_threads_get_their_own_vectors(vendor, server, pace):
+def test_threads_get_their_own_vectors(vendor, server, rate_limit):
     server.embedding_latency = 0.02
     texts = [f"Reply {n}" for n in range(128)]
     with ThreadPoolExecutor(64) as pool:
-        vectors = list(pool.map(lambda text: embed([text], pace)[0], texts))
+        vectors = list(pool.map(lambda text: embed([text], rate_limit)[0], texts))
     assert np.array_equal(vectors, list(map(vector_for, texts)))
     assert len(server.requests) == len(texts)

@@ -14,12 +14,14 @@ from safetensors.numpy import load, save
 from tests.support import voices
 from tests.support.services import answer, rows
 from voicedrift.models import StoredFingerprint
-from voicedrift.services import keys
-from voicedrift.services.live import replies, traffic
-from voicedrift.services.personas import builds, catalog, fingerprints
-from voicedrift.services.rescoring import results, runs
-from voicedrift.services.webhooks import endpoints
+from voicedrift.operations import keys
+from voicedrift.personas import builds, fingerprints
+from voicedrift.personas import queries as persona_queries
+from voicedrift.replies import queries as reply_queries
+from voicedrift.runs import queries as run_queries
+from voicedrift.runs import service as run_service
 from voicedrift.voice import FORMAT_VERSION, Fingerprint
+from voicedrift.webhooks import service as webhook_service
 
 RELEASES = sorted(Path(__file__).with_name("releases").glob("*.db.gz"))
 
@@ -38,7 +40,7 @@ def test_there_is_a_database_of_this_release():
 def test_stored_verdicts_keep_their_scores_and_their_fingerprints_still_agree(released, tmp_path):
     with closing(sqlite3.connect(tmp_path / "released.db")) as raw:
         scores = dict(raw.execute("SELECT id, score FROM voicedrift_reply WHERE state = 'done'"))
-    stored = traffic.verdicts(traffic.VerdictFilter()).items
+    stored = reply_queries.verdicts(reply_queries.VerdictFilter()).items
     assert {each.outcome for each in stored} == {"shipped", "warned", "recovered", "blocked"}
     assert {each.id: each.original_score or each.score for each in stored} == scores
     for each in stored:
@@ -70,11 +72,13 @@ def test_a_calibration_of_format_1_keeps_its_traffic_apart_from_its_examples(rel
 
 
 def test_everything_else_is_still_there(released):
-    persona = catalog.detail("moss")
+    persona = persona_queries.detail("moss")
     assert (persona.contract.action, len(persona.versions)) == ("block", 1)
     assert builds.status(persona.last_build.id).state == "finished"
-    [run] = runs.recent(10)
-    assert len(list(results.rescored(run.id))) == run.replies == 8
-    assert [failure.error_code for failure in replies.failures(10)] == ["unknown_persona"]
-    assert [endpoint.pending for endpoint in endpoints.infos()] == [1]
+    [run] = run_service.recent(10)
+    assert len(list(run_queries.rescored(run.id))) == run.replies == 8
+    assert [
+        failure.error_code for failure in reply_queries.failures(reply_queries.Filter()).items
+    ] == ["unknown_persona"]
+    assert [endpoint.pending for endpoint in webhook_service.infos()] == [1]
     assert [key.name for key in keys.infos()] == ["chatbot"]

@@ -4,9 +4,11 @@ from sqlmodel import select, update
 
 from tests.support import voices
 from voicedrift.models.database import reading, writing
+from voicedrift.personas import builds, members, reducer
+from voicedrift.recovery import service as recovery_service
+from voicedrift.replies import scoring
+from voicedrift.replies import service as reply_service
 from voicedrift.schemas import ContractChange, Sources, Submission
-from voicedrift.services.live import recovery, scoring
-from voicedrift.services.personas import builds, members, reducing
 
 
 def request(text, persona="moss", seconds=None, **fields):
@@ -17,13 +19,18 @@ def answer(text, persona="moss", **fields):
     """A reply's verdict or error, after its recovery if it gets one."""
     asked = request(text, persona, **fields)
     [scored] = scoring.score([asked])
-    return (recovery.recover(asked.reply.id) if scored.to_recover else scored).answer
+    return recovery_service.recover(asked.reply.id) if scored.to_recover else scored.answer
+
+
+def retried(reply_id):
+    [(_, scored)] = reply_service.retry(reply_id)
+    return scored.answer
 
 
 def finish(build_id):
     for member_id in members.waiting(build_id):
         members.make(member_id)
-    reducing.reduce(build_id)
+    reducer.reduce(build_id)
     return builds.status(build_id)
 
 

@@ -13,9 +13,9 @@ from tests.support.services import answer, change, rows
 from voicedrift.cli.persona import show
 from voicedrift.models import ApiKey, Event, Persona, Reply, Tally
 from voicedrift.models.database import writing
-from voicedrift.services import keys
-from voicedrift.services.live import slow_drift, trends
-from voicedrift.services.personas import calibration
+from voicedrift.operations import keys
+from voicedrift.personas import calibration
+from voicedrift.replies import slow_drift, trends
 from voicedrift.web.app import create_app
 from voicedrift.web.dashboard import sessions
 

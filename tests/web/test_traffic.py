@@ -9,7 +9,7 @@ from tests.support import services, voices
 from tests.support.servers import eventually
 from voicedrift.models import Reply
 from voicedrift.models.database import database, reading
-from voicedrift.services.live import traffic
+from voicedrift.replies import queries as reply_queries
 
 
 def ids(items):
@@ -39,7 +39,7 @@ def test_pages_neither_skip_nor_repeat_replies_received_at_one_moment(db, add_pe
     services.change(Reply, created_at=1_800_000_000.123456789)
     seen, cursor = [], None
     for _ in range(4):
-        page = traffic.verdicts(traffic.VerdictFilter(limit=2, cursor=cursor))
+        page = reply_queries.verdicts(reply_queries.VerdictFilter(limit=2, cursor=cursor))
         seen, cursor = seen + [item.id for item in page.items], page.next_cursor
     assert (sorted(seen), cursor) == (sorted(made), None)
 
@@ -51,8 +51,8 @@ def test_a_personas_alerts_are_told_by_outcome_even_at_one_moment(db, add_person
     services.change(Reply, alerted_at=1000)
 
     def found(persona, outcome):
-        wanted = traffic.VerdictFilter(persona=persona, outcome=outcome)
-        return [item.id for item in traffic.alerts(wanted).items]
+        wanted = reply_queries.VerdictFilter(persona=persona, outcome=outcome)
+        return [item.id for item in reply_queries.alerts(wanted).items]
 
     assert (found("moss", "warned"), found("moss", "blocked")) == ([warned], [])
     assert (found("strict", "warned"), found("strict", "blocked")) == ([], [blocked])
@@ -65,7 +65,7 @@ def test_sqlite_rules_out_a_personas_other_outcomes_by_their_index(configure):
     def note(connection, cursor, statement, values, *_):
         asked.append((f"EXPLAIN QUERY PLAN {statement}", values))
 
-    traffic.alerts(traffic.VerdictFilter(persona="moss", outcome="blocked"))
+    reply_queries.alerts(reply_queries.VerdictFilter(persona="moss", outcome="blocked"))
     with reading() as session:
         plan = str(session.connection().exec_driver_sql(*asked[-1]).all())
     assert "voicedrift_reply_persona_alert" in plan

@@ -5,7 +5,8 @@ import socket
 import pytest
 
 from voicedrift.errors import InvalidInput
-from voicedrift.services.webhooks import deliveries, endpoints, posting
+from voicedrift.webhooks import deliveries, transport
+from voicedrift.webhooks import service as webhook_service
 
 
 @pytest.fixture
@@ -23,19 +24,22 @@ def named(configure, monkeypatch, receiver):
 
 @pytest.mark.parametrize("scheme", ["http", "https"])
 def test_a_name_that_resolves_to_loopback_is_refused_when_connecting(named, receiver, scheme):
-    endpoint = endpoints.add(endpoints.NewEndpoint(url=named.replace("http", scheme)))
+    endpoint = webhook_service.add(webhook_service.NewEndpoint(url=named.replace("http", scheme)))
     assert "--allow-private" in deliveries.test(endpoint.id).error
     assert receiver.received == []
 
 
 def test_allow_private_lets_it_through(named):
-    endpoint = endpoints.add(endpoints.NewEndpoint(url=named, allow_private=True))
+    endpoint = webhook_service.add(webhook_service.NewEndpoint(url=named, allow_private=True))
     assert deliveries.test(endpoint.id).status == 200
 
 
 def test_an_address_that_passes_the_guard_is_posted_to(named, receiver, monkeypatch):
-    monkeypatch.setattr(posting, "is_public", lambda address: True)
-    assert deliveries.test(endpoints.add(endpoints.NewEndpoint(url=named)).id).status == 200
+    monkeypatch.setattr(transport, "is_public", lambda address: True)
+    assert (
+        deliveries.test(webhook_service.add(webhook_service.NewEndpoint(url=named)).id).status
+        == 200
+    )
     assert receiver.received[0].headers["host"].startswith("hooks.test")
 
 
@@ -44,7 +48,7 @@ def test_an_address_that_passes_the_guard_is_posted_to(named, receiver, monkeypa
 )
 def test_a_plainly_unfit_url_is_refused_when_it_is_added(configure, url):
     with pytest.raises(InvalidInput):
-        endpoints.add(endpoints.NewEndpoint(url=url))
+        webhook_service.add(webhook_service.NewEndpoint(url=url))
 
 
 def test_loopback_is_not_public_in_any_spelling():
@@ -56,4 +60,4 @@ def test_loopback_is_not_public_in_any_spelling():
         "2002:7f00:1::",
         "::7f00:1",
     ]
-    assert not any(map(posting.is_public, spellings))
+    assert not any(map(transport.is_public, spellings))

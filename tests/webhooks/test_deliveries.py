@@ -13,10 +13,10 @@ from tests.support.servers import eventually
 from tests.support.services import answer, change, request, rows
 from voicedrift.models import Attempt, Delivery, Endpoint
 from voicedrift.models.database import reading, writing
-from voicedrift.services import sweep
-from voicedrift.services.live import scoring
-from voicedrift.services.webhooks import deliveries, endpoints, events
+from voicedrift.replies import scoring
 from voicedrift.text import quoted_phrases
+from voicedrift.webhooks import deliveries, events
+from voicedrift.webhooks import service as webhook_service
 
 OFF = voices.OFF_VOICE[0]
 
@@ -24,7 +24,9 @@ OFF = voices.OFF_VOICE[0]
 @pytest.fixture
 def subscribe(receiver, add_persona):
     def add(**options):
-        return endpoints.add(endpoints.NewEndpoint(url=receiver.url, allow_private=True, **options))
+        return webhook_service.add(
+            webhook_service.NewEndpoint(url=receiver.url, allow_private=True, **options)
+        )
 
     add_persona()
     return add
@@ -33,7 +35,7 @@ def subscribe(receiver, add_persona):
 def send_all():
     """Whatever is pending, as if its time had come."""
     change(Delivery, Delivery.state == "pending", due_at=0)
-    for endpoint_id in sweep.endpoints():
+    for endpoint_id in deliveries.due_endpoints():
         while deliveries.deliver(endpoint_id):
             pass
 
@@ -77,11 +79,11 @@ def test_retries_keep_their_id_span_over_a_day_and_can_be_replayed(
     waited = 0
     while send_all() or rows(Delivery)[0].state == "pending":
         waited += rows(Delivery)[0].due_at - max(attempt.created_at for attempt in rows(Attempt))
-        assert sweep.endpoints() == [], "not before its time"
+        assert deliveries.due_endpoints() == [], "not before its time"
     assert waited > 24 * 3600
-    assert endpoints.infos()[0].dead == 1
+    assert webhook_service.infos()[0].dead == 1
     receiver.status = 204
-    assert endpoints.replay(endpoint.id) == 1
+    assert webhook_service.replay(endpoint.id) == 1
     send_all()
     assert rows(Delivery)[0].state == "delivered"
     assert len({each.headers["webhook-id"] for each in receiver.received}) == 1
@@ -122,16 +124,16 @@ def test_gone_disables_the_endpoint_until_a_replay(subscribe, receiver):
     for _ in range(2):
         answer(OFF)
         send_all()
-    assert (len(receiver.received), endpoints.infos()[0].disabled) == (1, True)
+    assert (len(receiver.received), webhook_service.infos()[0].disabled) == (1, True)
     receiver.status = 200
-    endpoints.replay(endpoint.id)
+    webhook_service.replay(endpoint.id)
     send_all()
     assert [delivery.state for delivery in rows(Delivery)] == ["delivered"] * 2
 
 
 def test_both_secrets_verify_until_the_overlap_ends(subscribe, receiver):
     old = subscribe()
-    new = endpoints.rotate(old.id)
+    new = webhook_service.rotate(old.id)
     deliveries.test(old.id)
     change(Endpoint, old_secret_until=0)
     deliveries.test(old.id)
@@ -149,7 +151,7 @@ def test_slack_gets_one_digest_with_names_as_text(
     add_persona("<!channel>")
     subscribe(format="slack")
     [first, *_] = scoring.score([request(OFF, "<!channel>") for _ in range(150)])
-    assert list(first.endpoints) == sweep.endpoints() == []
+    assert (first.to_deliver, deliveries.due_endpoints()) == (False, [])
     receiver.status = 500
     send_all()
     receiver.status = 200
@@ -166,7 +168,7 @@ def test_slack_gets_one_digest_with_names_as_text(
 )
 def test_a_login_in_the_url_is_sent_in_utf_8(configure, receiver, login, sent):
     url = receiver.url.replace("//", f"//{login}@")
-    endpoint = endpoints.add(endpoints.NewEndpoint(url=url, allow_private=True))
+    endpoint = webhook_service.add(webhook_service.NewEndpoint(url=url, allow_private=True))
     assert deliveries.test(endpoint.id).error is None
     scheme, encoded = receiver.received[0].headers["authorization"].split()
     assert (scheme, base64.b64decode(encoded)) == ("Basic", sent.encode())
@@ -180,10 +182,10 @@ def test_an_endpoint_removed_during_an_announcement_leaves_no_delivery(db, subsc
 
     endpoint = subscribe()
     with ThreadPoolExecutor() as threads, writing() as session:
-        assert events.announce(session.connection(), [events.News("run.finished", "r", {})]) == [
-            endpoint.id
-        ]
-        removal = threads.submit(endpoints.remove, endpoint.id)
+        assert events.announce(
+            session.connection(), [events.NewEvent("run.finished", "r", {})]
+        ) == [endpoint.id]
+        removal = threads.submit(webhook_service.remove, endpoint.id)
         eventually(lambda: removal.done() or waits_for_a_lock())
     removal.result()
     assert rows(Endpoint) == rows(Delivery) == []
@@ -192,7 +194,7 @@ def test_an_endpoint_removed_during_an_announcement_leaves_no_delivery(db, subsc
 def test_an_endpoint_removed_during_a_delivery_leaves_no_attempt(db, subscribe, receiver):
     endpoint = subscribe()
     with delivery_under_way(endpoint, receiver) as sending:
-        endpoints.remove(endpoint.id)
+        webhook_service.remove(endpoint.id)
         receiver.answering.set()
         assert not sending.result()
     assert rows(Delivery) == rows(Attempt) == []

@@ -8,12 +8,18 @@ from celery import Celery
 
 from voicedrift.broker import memory
 from voicedrift.broker.app import reaching
-from voicedrift.broker.queues import THREADS
+from voicedrift.broker.inbox import inbox_at
+from voicedrift.broker.queues import LIVE, THREADS
 from voicedrift.settings import settings
 
 
 def waiting(app: Celery) -> dict[str, int]:
-    """Messages that no worker has taken yet, by queue."""
+    """Messages that no worker has taken yet, by queue. The backlog's tickets count as live ones."""
+    lengths = _queue_lengths(app)
+    return lengths | {LIVE: lengths[LIVE] + inbox_at(settings().broker_url).backlog()}
+
+
+def _queue_lengths(app: Celery) -> dict[str, int]:
     if not settings().broker_url:
         return {queue: memory.waiting(queue) for queue in THREADS}
     with reaching(settings().broker_url), app.pool.acquire(block=True) as connection:

@@ -1,25 +1,51 @@
-"""Handing a reply to the live workers."""
+"""Handing replies to the live workers."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
 
 from celery import Celery
 
 from voicedrift.broker import queues
 from voicedrift.broker.app import reaching
-from voicedrift.broker.inbox import inbox_at
+from voicedrift.broker.inbox import Place, inbox_at
 from voicedrift.schemas import Submission
 
 
-def send(app: Celery, broker_url: str | None, reply: Submission, ticket: str) -> None:
-    inbox_at(broker_url).put(ticket, reply.model_dump_json(exclude_defaults=True))
+def put(
+    app: Celery, broker_url: str | None, replies: Sequence[Submission], ticket: str
+) -> Callable[[], None]:
+    """Put them in the inbox, from where they get a verdict. Call the result to wake a worker."""
+    lines = "\n".join(reply.model_dump_json(exclude_defaults=True) for reply in replies)
+    place = inbox_at(broker_url).put(ticket, lines.encode())
+    return partial(_wake, app, broker_url, place, ticket, replies)
+
+
+def _wake(
+    app: Celery, broker_url: str | None, place: Place, ticket: str, replies: Sequence[Submission]
+) -> None:
     with reaching(broker_url):
-        app.send_task(
-            queues.SCORE_TASK,
-            (ticket,),
-            queue=queues.LIVE,
-            argsrepr=about(reply.persona, reply.id),
-            ignore_result=True,
-            add_to_parent=False,
-            declare=[],  # A list needs no declaring, and the check takes a tenth of the time.
-        )
+        if place is Place.OWN_TASK:
+            more = f" and {len(replies) - 1} more" if len(replies) > 1 else ""
+            _send(app, (ticket,), about(replies[0].persona, replies[0].id) + more)
+        elif place is Place.FIRST_IN_BACKLOG:
+            send_backlog_task(app)
+
+
+def send_backlog_task(app: Celery) -> None:
+    _send(app, (), "the backlog")
+
+
+def _send(app: Celery, arguments: tuple[Any, ...], shown: str) -> None:
+    app.send_task(
+        queues.SCORE_TASK,
+        arguments,
+        queue=queues.LIVE,
+        argsrepr=shown,
+        ignore_result=True,
+        add_to_parent=False,
+        declare=[],  # A list needs no declaring, and the check takes a tenth of the time.
+    )
 
 
 def about(persona: str, key: str) -> str:

@@ -10,8 +10,8 @@ from voicedrift.cli.output import progress_bar, remark
 
 if TYPE_CHECKING:
     from voicedrift.chatlogs import LoggedReply
+    from voicedrift.personas.builds import BuildStatus
     from voicedrift.schemas import Sources
-    from voicedrift.services.personas.builds import BuildStatus
 
 source_options = together(
     click.option("--prompt", metavar="FILE", help="The persona's system prompt."),
@@ -32,8 +32,8 @@ source_options = together(
 
 def read_sources(name: str, options: dict[str, Any]) -> "Sources":
     from voicedrift.chatlogs import read_card, read_text
+    from voicedrift.personas.samples import group_of
     from voicedrift.schemas import Sources, parse
-    from voicedrift.services.personas.samples import group_of
 
     if options["prompt"] and options["card"]:
         raise click.UsageError("Give --prompt or --card, not both.")
@@ -63,7 +63,7 @@ def read_sources(name: str, options: dict[str, Any]) -> "Sources":
 
 
 def _replies(path: str, speaker: str | None, options: dict[str, Any]) -> list["LoggedReply"]:
-    from voicedrift.services.personas.samples import sample
+    from voicedrift.personas.samples import sample
 
     with open_with(path, options) as log:
         found = sample(path, log, limits.EXAMPLES, speaker)
@@ -79,7 +79,7 @@ def run_build(build_id: str) -> "BuildStatus":
     from voicedrift.broker.sending import about
     from voicedrift.cli.waiting import Patience
     from voicedrift.errors import WorkFailed
-    from voicedrift.services.personas import builds
+    from voicedrift.personas import builds
     from voicedrift.settings import settings
     from voicedrift.tasks.fingerprint import build_fingerprint
 

@@ -10,7 +10,7 @@ from voicedrift.cli.log_options import log_options, open_with
 from voicedrift.cli.output import json_option, print_json, print_table, remark, say
 
 if TYPE_CHECKING:
-    from voicedrift.services.personas.calibration import Calibration
+    from voicedrift.personas.calibration import Calibration
 
 
 @click.command()
@@ -29,7 +29,7 @@ def calibrate(
     """
     if stored == bool(log):
         raise click.UsageError("Give a LOG or --stored.")
-    from voicedrift.services.personas import calibration, samples
+    from voicedrift.personas import calibration, samples
 
     if log:
         with open_with(log, options, labelled=True) as records:

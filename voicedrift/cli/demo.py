@@ -9,8 +9,8 @@ import click
 from voicedrift.cli.output import json_option, print_json, print_table, remark, say, shorten
 
 if TYPE_CHECKING:
+    from voicedrift.personas.builds import BuildStatus
     from voicedrift.schemas import ContractChange, Verdict
-    from voicedrift.services.personas.builds import BuildStatus
 
 PERSONA = "moss"
 DATA = Path(__file__).parents[1] / "data" / "demo"
@@ -100,8 +100,8 @@ def _examples() -> list[str]:
 def _build(name: str, examples: list[str], contract: "ContractChange") -> "BuildStatus":
     from voicedrift.cli.building import run_build
     from voicedrift.cli.waiting import reach_workers
+    from voicedrift.personas import builds
     from voicedrift.schemas import Example, Sources
-    from voicedrift.services.personas import builds
 
     sources = Sources(examples=[Example(text=text) for text in examples])
     reach_workers(builds=True)
@@ -109,9 +109,9 @@ def _build(name: str, examples: list[str], contract: "ContractChange") -> "Build
 
 
 def _describe(build: "BuildStatus") -> str:
-    from voicedrift.services.personas import catalog
+    from voicedrift.personas import queries as persona_queries
 
-    traits = (catalog.detail(build.persona).health or {})["traits"]
+    traits = (persona_queries.detail(build.persona).health or {})["traits"]
     return "\n   ".join([f"Version {build.version}, from {build.members} replies.", *traits])
 
 

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from standardwebhooks.webhooks import Webhook
 
-from voicedrift.services.webhooks import endpoints
+from voicedrift.webhooks import service as webhook_service
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -34,11 +34,13 @@ class Receiver(ThreadingHTTPServer):
         self.verified: list[dict[str, Any]] = []
 
     def __enter__(self) -> Self:
-        self.endpoint = endpoints.add(endpoints.NewEndpoint(url=self.url, allow_private=True))
+        self.endpoint = webhook_service.add(
+            webhook_service.NewEndpoint(url=self.url, allow_private=True)
+        )
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
         return self
 
     def __exit__(self, *_: object) -> None:
-        endpoints.remove(self.endpoint.id)
+        webhook_service.remove(self.endpoint.id)
         self.shutdown()
         self.server_close()

@@ -12,8 +12,9 @@ from sqlmodel import select
 from voicedrift.errors import VoicedriftError
 from voicedrift.models import Event, Reply
 from voicedrift.models.database import writing
+from voicedrift.recovery import service as recovery_service
+from voicedrift.replies import scoring, slow_drift, store
 from voicedrift.schemas import ContractChange, Submission
-from voicedrift.services.live import recording, recovery, rows, scoring, slow_drift
 
 _HOURS = 7 * 24
 _CONVERSATIONS_AN_HOUR = 2
@@ -47,15 +48,17 @@ def play(personas: dict[str, Script]) -> int:
     """Score the week. Returns how many replies it had."""
     replies = [reply for name, script in personas.items() for reply in _week(name, script)]
     # A verdict is dated by when its reply was accepted, so that is the time to stage.
-    accepted = [rows.open_row(reply, created_at=reply.timestamp.timestamp()) for reply in replies]
+    accepted = [
+        store.open_record(reply, created_at=reply.timestamp.timestamp()) for reply in replies
+    ]
     with writing() as db:
-        recording.write(db.connection(), accepted)
+        store.write(db.connection(), accepted)
     results = scoring.score([scoring.Request(reply) for reply in replies])
     for reply, result in zip(replies, results, strict=True):
         if isinstance(result.answer, VoicedriftError):
             raise result.answer
         if result.to_recover:
-            recovery.recover(reply.id)
+            recovery_service.recover(reply.id)
     while slow_drift.watch(wait=False)[1]:
         pass
     _date_episodes()

@@ -13,7 +13,7 @@ from voicedrift.cli.output import json_option, print_json, say
 from voicedrift.errors import Unavailable, VoicedriftError
 
 if TYPE_CHECKING:
-    from voicedrift.services.checkup import Finding
+    from voicedrift.operations.checks import Finding
 
 Report = dict[str, list["Finding"]]
 
@@ -75,8 +75,8 @@ def _ping(role: str, seconds: float) -> str:
 
 
 def _examine(seconds: float) -> Report:
-    from voicedrift.services import checkup
-    from voicedrift.services.checkup import Finding
+    from voicedrift.operations import checks
+    from voicedrift.operations.checks import Finding
     from voicedrift.settings import settings, workspace
 
     try:
@@ -87,23 +87,23 @@ def _examine(seconds: float) -> Report:
 
     mode = "Workers on Redis" if settings().broker_url else "Embedded workers"
     report = {"settings": [Finding("ok", f"{mode}; the defaults are {defaults}.")]}
-    first = {"database": checkup.check_database}
+    first = {"database": checks.check_database}
     if settings().broker_url:
         first["broker"] = distributed.check_broker
-    first |= {"embedder": checkup.check_embedder, "llm": checkup.check_llm}
+    first |= {"embedder": checks.check_embedder, "llm": checks.check_llm}
     report |= _side_by_side(first, seconds)
     working = {check for check, found in report.items() if found[0].status == "ok"}
     second = {"workers": distributed.check_workers} if "broker" in working else {}
     if "database" in working:
-        second["personas"] = checkup.check_personas
-        second |= {"work": checkup.check_work, "webhooks": checkup.check_webhooks}
+        second["personas"] = checks.check_personas
+        second |= {"work": checks.check_work, "webhooks": checks.check_webhooks}
     return report | _side_by_side(second, seconds)
 
 
 def _side_by_side(checks: dict[str, Callable[[], Iterator["Finding"]]], seconds: float) -> Report:
     from functools import partial
 
-    from voicedrift.services.checkup import Finding, in_background
+    from voicedrift.operations.checks import Finding, in_background
 
     deadline = time.monotonic() + seconds
     report: Report = {name: [] for name in checks}

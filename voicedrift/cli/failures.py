@@ -15,9 +15,10 @@ def failures() -> None:
 @json_option
 def list_(limit: int, as_json: bool) -> None:
     """List the newest replies that were given up on, and why."""
-    from voicedrift.services.live import replies
+    from voicedrift.replies import queries as reply_queries
 
-    found = replies.failures(limit)
+    # Not validated, since a command may ask for more than one page of the API holds.
+    found = reply_queries.failures(reply_queries.Filter.model_construct(limit=limit)).items
     if as_json:
         print_json(found)
     elif found:
@@ -32,10 +33,10 @@ def list_(limit: int, as_json: bool) -> None:
 def retry(as_json: bool) -> None:
     """Score them all again, once you have mended the cause."""
     from voicedrift.cli.waiting import reach_workers
-    from voicedrift.services.live import replies
+    from voicedrift.replies import service as reply_service
     from voicedrift.tasks.sweep import sweep_overdue
 
     reach_workers()
-    count = replies.reopen_failures()
+    count = reply_service.reopen_failures()
     sweep_overdue.delay()
     print_json({"retried": count}) if as_json else say(f"Replies queued again: {count:,}.")

@@ -1,9 +1,11 @@
 """Feeding a run to the workers and following it to its end, with a progress bar."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
+
+from celery import Task
 
 from voicedrift.broker.app import reaching
 from voicedrift.broker.queues import BULK, give_way
@@ -12,17 +14,18 @@ from voicedrift.cli.output import progress_bar, remark
 from voicedrift.cli.run_summary import replies
 from voicedrift.cli.waiting import Patience, reach_workers
 from voicedrift.errors import BrokerUnavailable, WorkFailed
-from voicedrift.services.rescoring import chunks, runs
-from voicedrift.services.rescoring.feeding import Feeder
-from voicedrift.services.rescoring.outages import outlast_outage
-from voicedrift.services.rescoring.sources import Options, Source
+from voicedrift.runs import chunks
+from voicedrift.runs import service as run_service
+from voicedrift.runs.loader import Feeder
+from voicedrift.runs.outages import outlast_outage
+from voicedrift.runs.sources import Options, Source
 from voicedrift.settings import settings
-from voicedrift.tasks import webhooks
 from voicedrift.tasks.rescore import rescore_chunk
+from voicedrift.tasks.webhooks import deliver_webhooks
 
 _REDRAW_SECONDS = 0.25
 _WAKE_AGAIN_SECONDS = 2
-_status = outlast_outage(runs.status)
+_status = outlast_outage(run_service.status)
 
 
 @contextmanager
@@ -37,13 +40,13 @@ def finished_run(
             with progress_bar("Rescoring") as update:
                 follower = _Follower(source, update)
                 fed = feeder.feed(source, options, follower.on_chunk, on_broken)
-                _wake(fed.endpoints)
                 follower.wait(fed.run_id)
+                _wake(deliver_webhooks)
             if fed.resumed:
                 remark(f"Resumed run {fed.run_id}, which had scored {replies(fed.resumed)}.")
             yield fed.run_id
         except KeyboardInterrupt:
-            remark(f"\n{runs.STOPPED}")
+            remark(f"\n{run_service.STOPPED}")
             raise
 
 
@@ -53,7 +56,7 @@ class _Follower:
         self._drawn = 0.0
 
     def on_chunk(self, run_id: str) -> None:
-        _wake()
+        _wake(rescore_chunk)
         if time.monotonic() > self._drawn + _REDRAW_SECONDS:
             run, read = _status(run_id), self._source.progress
             self._update(run.done, round(run.replies / read) if read else None)
@@ -67,15 +70,15 @@ class _Follower:
             patience.wait((run.done, last_busy))
             # The sweep does this too, but a deployment may run no schedule.
             if time.monotonic() > woken + _WAKE_AGAIN_SECONDS:
-                _wake(outlast_outage(runs.finish)(run_id))
+                outlast_outage(run_service.finish)(run_id)
+                _wake(rescore_chunk)
                 woken = time.monotonic()
                 last_busy = woken if outlast_outage(chunks.any_in_hand)() else last_busy
         if run.error:
             raise WorkFailed(f"Run {run_id} failed. {run.error}")
 
 
-def _wake(endpoints: Iterable[str] = ()) -> None:
+def _wake(task: Task) -> None:
     """The work is on record, so a wake-up that is lost only delays it."""
     with suppress(BrokerUnavailable), reaching(settings().broker_url):
-        rescore_chunk.delay()
-        webhooks.wake(endpoints)
+        task.delay()

@@ -22,8 +22,8 @@ def key() -> None:
 @json_option
 def create(name: str, scope: str, as_json: bool) -> None:
     """Make a key and print it. NAME says whom or what it is for."""
+    from voicedrift.operations import keys
     from voicedrift.schemas import parse
-    from voicedrift.services import keys
 
     made = keys.create(parse(keys.NewKey, {"name": name, "scope": scope}))
     words = f"Created key {made.id} with scope {made.scope}. It is shown only now:\n{made.key}"
@@ -34,7 +34,7 @@ def create(name: str, scope: str, as_json: bool) -> None:
 @json_option
 def list_(as_json: bool) -> None:
     """List the keys. Only their hashes are stored."""
-    from voicedrift.services import keys
+    from voicedrift.operations import keys
 
     found = keys.infos()
     if as_json:
@@ -62,7 +62,7 @@ def list_(as_json: bool) -> None:
 @json_option
 def revoke(id: str, as_json: bool) -> None:
     """Revoke a key by its id. Every server refuses it within a second."""
-    from voicedrift.services import keys
+    from voicedrift.operations import keys
 
     revoked = keys.revoke(id)
     print_json(revoked) if as_json else say(f"Revoked key {revoked.id} ({revoked.name}).")

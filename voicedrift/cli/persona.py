@@ -74,7 +74,7 @@ def add(name: str, as_json: bool, **options: Any) -> None:
     if not (options["prompt"] or options["card"] or options["examples"]):
         raise click.UsageError("Give --examples, --prompt or --card to build from.")
     from voicedrift.cli.waiting import reach_workers
-    from voicedrift.services.personas import builds
+    from voicedrift.personas import builds
 
     change, sources = _change(options), read_sources(name, options)
     reach_workers(builds=True)
@@ -90,7 +90,7 @@ def add(name: str, as_json: bool, **options: Any) -> None:
 def rebuild(name: str, forget: bool, as_json: bool, **options: Any) -> None:
     """Build a new version from the same sources, except those given anew."""
     from voicedrift.cli.waiting import reach_workers
-    from voicedrift.services.personas import builds
+    from voicedrift.personas import builds
 
     sources = read_sources(name, options)
     reach_workers(builds=True)
@@ -102,9 +102,9 @@ def rebuild(name: str, forget: bool, as_json: bool, **options: Any) -> None:
 @json_option
 def list_(as_json: bool) -> None:
     """List the personas."""
-    from voicedrift.services.personas import catalog
+    from voicedrift.personas import queries as persona_queries
 
-    found = catalog.summaries()
+    found = persona_queries.summaries()
     if as_json:
         print_json(found)
     elif found:
@@ -123,9 +123,9 @@ def show(name: str, as_json: bool) -> None:
 
 
 def _show(name: str, as_json: bool) -> None:
-    from voicedrift.services.personas import catalog
+    from voicedrift.personas import queries as persona_queries
 
-    found = catalog.detail(name)
+    found = persona_queries.detail(name)
     if as_json:
         return print_json(found)
     say(f"{found.name}: {_in_words(found.contract)}")
@@ -181,9 +181,9 @@ def _list(title: str, lines: list[str]) -> None:
 @json_option
 def set_(name: str, as_json: bool, **options: Any) -> None:
     """Change a persona's contract. The next reply is scored under it."""
-    from voicedrift.services.personas import catalog
+    from voicedrift.personas import service as persona_service
 
-    contract = catalog.set_contract(name, _change(options))
+    contract = persona_service.set_contract(name, _change(options))
     if as_json:
         return print_json(contract)
     say(f"{name}: {_in_words(contract)}")
@@ -205,9 +205,9 @@ def set_(name: str, as_json: bool, **options: Any) -> None:
 @json_option
 def rollback(name: str, version: int | None, as_json: bool) -> None:
     """Make another fingerprint version the active one."""
-    from voicedrift.services.personas import fingerprints
+    from voicedrift.personas import service as persona_service
 
-    fingerprints.rollback(name, version)
+    persona_service.rollback(name, version)
     _show(name, as_json)
 
 
@@ -216,9 +216,9 @@ def rollback(name: str, version: int | None, as_json: bool) -> None:
 @json_option
 def compare(names: tuple[str, ...], as_json: bool) -> None:
     """Show which personas sound alike, from 0 to 1. Default: all of them."""
-    from voicedrift.services.personas import catalog
+    from voicedrift.personas import queries as persona_queries
 
-    pairs = catalog.compare(list(names))
+    pairs = persona_queries.compare(list(names))
     if as_json:
         print_json(pairs)
     else:
@@ -232,9 +232,9 @@ def compare(names: tuple[str, ...], as_json: bool) -> None:
 @json_option
 def remove(name: str, yes: bool, as_json: bool) -> None:
     """Remove a persona and its fingerprints. Its verdicts stay until purged."""
-    from voicedrift.services.personas import catalog
+    from voicedrift.personas import service as persona_service
 
     if not yes and sys.stdin.isatty():
         click.confirm(f"Remove {name!r} and all its fingerprints?", abort=True, err=True)
-    catalog.remove(name)
+    persona_service.remove(name)
     print_json({"removed": name}) if as_json else say(f"Removed {name}.")

@@ -11,7 +11,7 @@ from voicedrift.cli.run_summary import replies
 from voicedrift.text import storable
 
 if TYPE_CHECKING:
-    from voicedrift.services.purge import Purged
+    from voicedrift.operations.purge import Purged
 
 
 def _name(_: click.Context, option: click.Parameter, value: str | None) -> str | None:
@@ -50,7 +50,7 @@ def purge(
     if {older_than, persona, conversation} == {None}:
         raise click.UsageError("Give --older-than, --persona or --conversation.")
     from voicedrift.models.database import database
-    from voicedrift.services import purge as purging
+    from voicedrift.operations import purge as purging
 
     selection = purging.Selection(older_than, persona, conversation)
     if dry_run:

@@ -17,8 +17,8 @@ from voicedrift.text import storable
 
 if TYPE_CHECKING:
     from voicedrift.chatlogs import Broken
-    from voicedrift.services.rescoring.runs import RunStatus
-    from voicedrift.services.rescoring.sources import Options, Source
+    from voicedrift.runs.service import RunStatus
+    from voicedrift.runs.sources import Options, Source
 
 _PRINTED_PROBLEMS = 50
 
@@ -94,7 +94,7 @@ def rescore(
         if dry_run:
             sys.exit(_preview(name, source, options, as_json))
         from voicedrift.cli.following import finished_run
-        from voicedrift.services.rescoring.findings import findings
+        from voicedrift.runs.findings import findings
 
         with finished_run(name, source, options, _problem_printer()) as run_id:
             found = findings(run_id)
@@ -104,8 +104,8 @@ def rescore(
 
 
 def _options(given: dict[str, Any]) -> "Options":
+    from voicedrift.runs.sources import Options
     from voicedrift.schemas import parse
-    from voicedrift.services.rescoring.sources import Options
 
     speakers = {speaker: persona or None for speaker, persona in given["speakers"].items()}
     chosen = {name: given[name] for name in Options.model_fields}
@@ -113,7 +113,7 @@ def _options(given: dict[str, Any]) -> "Options":
 
 
 def _open(log: str | None, given: dict[str, Any]) -> "AbstractContextManager[Source]":
-    from voicedrift.services.rescoring.sources import StoredTraffic
+    from voicedrift.runs.sources import StoredTraffic
 
     if log:
         return open_with(log, given)
@@ -121,7 +121,7 @@ def _open(log: str | None, given: dict[str, Any]) -> "AbstractContextManager[Sou
 
 
 def _preview(name: str, source: "Source", options: "Options", as_json: bool) -> int:
-    from voicedrift.services.rescoring.preview import preview
+    from voicedrift.runs.preview import preview
 
     result = preview(name, source, options, _problem_printer())
     print_json(result) if as_json else print_preview(result)

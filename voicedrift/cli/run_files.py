@@ -14,7 +14,7 @@ from voicedrift.cli.output import remark
 from voicedrift.errors import InvalidInput
 
 if TYPE_CHECKING:
-    from voicedrift.services.rescoring.findings import Findings
+    from voicedrift.runs.findings import Findings
 
 _FILE = click.Path(path_type=Path, readable=False)
 file_options = together(
@@ -49,7 +49,7 @@ def _problem(path: Path, log: str | None) -> str | None:
 
 
 def write(found: "Findings", out: Path | None, report: Path | None) -> None:
-    from voicedrift.services.rescoring import export
+    from voicedrift.runs import export
 
     if out:
         form = export.as_csv if out.suffix.lower() == ".csv" else export.as_jsonl

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 from voicedrift.cli.output import print_table, say, shorten
 
 if TYPE_CHECKING:
-    from voicedrift.services.rescoring.findings import Findings
-    from voicedrift.services.rescoring.preview import Preview
-    from voicedrift.services.rescoring.runs import RunStatus
+    from voicedrift.runs.findings import Findings
+    from voicedrift.runs.preview import Preview
+    from voicedrift.runs.service import RunStatus
 
 _ROWS = 15
 _EXAMPLES = 3

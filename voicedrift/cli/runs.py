@@ -21,7 +21,7 @@ def runs() -> None:
 @json_option
 def list_runs(limit: int, as_json: bool) -> None:
     """The latest runs, newest first."""
-    from voicedrift.services.rescoring.runs import recent
+    from voicedrift.runs.service import recent
 
     found = recent(limit)
     if as_json:
@@ -45,8 +45,8 @@ def list_runs(limit: int, as_json: bool) -> None:
 def show(run_id: str, out: Path | None, report: Path | None, as_json: bool) -> None:
     """A run's summary, and its verdicts or report as a file."""
     run_files.check(out, report)
-    from voicedrift.services.rescoring.findings import findings
-    from voicedrift.services.rescoring.runs import status
+    from voicedrift.runs.findings import findings
+    from voicedrift.runs.service import status
 
     run = status(run_id)
     if run.state == "finished" or out or report:
@@ -69,7 +69,7 @@ def show(run_id: str, out: Path | None, report: Path | None, as_json: bool) -> N
 @json_option
 def compare(a: str, b: str, as_json: bool) -> None:
     """What changes from A to B. Each is a run, or `live` for the stored verdicts."""
-    from voicedrift.services.rescoring import comparison
+    from voicedrift.runs import comparison
 
     result = comparison.compare(a, b)
     if as_json:

@@ -28,9 +28,9 @@ def webhook() -> None:
 def add(as_json: bool, **fields: Any) -> None:
     """Add an endpoint and print its signing secret."""
     from voicedrift.schemas import parse
-    from voicedrift.services.webhooks import endpoints
+    from voicedrift.webhooks import service as webhook_service
 
-    added = endpoints.add(parse(endpoints.NewEndpoint, fields))
+    added = webhook_service.add(parse(webhook_service.NewEndpoint, fields))
     words = f"Added endpoint {added.id}. Its secret, shown only now:\n{added.secret}"
     print_json(added) if as_json else say(words)
 
@@ -39,9 +39,9 @@ def add(as_json: bool, **fields: Any) -> None:
 @json_option
 def list_(as_json: bool) -> None:
     """List the endpoints, with their pending and dead deliveries."""
-    from voicedrift.services.webhooks import endpoints
+    from voicedrift.webhooks import service as webhook_service
 
-    found = endpoints.infos()
+    found = webhook_service.infos()
     if as_json:
         print_json(found)
     elif found:
@@ -68,9 +68,9 @@ def list_(as_json: bool) -> None:
 @json_option
 def remove(endpoint: str, as_json: bool) -> None:
     """Remove an endpoint and its deliveries."""
-    from voicedrift.services.webhooks import endpoints
+    from voicedrift.webhooks import service as webhook_service
 
-    endpoints.remove(endpoint)
+    webhook_service.remove(endpoint)
     print_json({"removed": endpoint}) if as_json else say(f"Removed endpoint {endpoint}.")
 
 
@@ -80,7 +80,7 @@ def remove(endpoint: str, as_json: bool) -> None:
 def test(endpoint: str, as_json: bool) -> None:
     """Send a signed test event now."""
     from voicedrift.errors import WorkFailed
-    from voicedrift.services.webhooks import deliveries
+    from voicedrift.webhooks import deliveries
 
     posted = deliveries.test(endpoint)
     if posted.error:
@@ -95,12 +95,12 @@ def test(endpoint: str, as_json: bool) -> None:
 def replay(endpoint: str, as_json: bool) -> None:
     """Send an endpoint's dead and pending deliveries again, and enable it."""
     from voicedrift.cli.waiting import reach_workers
-    from voicedrift.services.webhooks import endpoints
-    from voicedrift.tasks.webhooks import wake
+    from voicedrift.tasks.webhooks import deliver_webhooks
+    from voicedrift.webhooks import service as webhook_service
 
     reach_workers(schedule=False)
-    count = endpoints.replay(endpoint)
-    wake([endpoint])
+    count = webhook_service.replay(endpoint)
+    deliver_webhooks.delay(endpoint)
     print_json({"replayed": count}) if as_json else say(f"Deliveries queued again: {count:,}.")
 
 
@@ -109,7 +109,7 @@ def replay(endpoint: str, as_json: bool) -> None:
 @json_option
 def rotate(endpoint: str, as_json: bool) -> None:
     """Make a new secret. For a day, deliveries are signed with both."""
-    from voicedrift.services.webhooks import endpoints
+    from voicedrift.webhooks import service as webhook_service
 
-    rotated = endpoints.rotate(endpoint)
+    rotated = webhook_service.rotate(endpoint)
     print_json(rotated) if as_json else say(f"The new secret, shown only now:\n{rotated.secret}")

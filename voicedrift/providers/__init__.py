@@ -6,12 +6,12 @@ from voicedrift.providers import openai_api, voyage_api
 from voicedrift.providers.embedders import Embedder, embed, embedder, embedder_name, estimate
 from voicedrift.providers.failures import UnusableAnswer
 from voicedrift.providers.llm import check_llm, complete, llm_configured
-from voicedrift.providers.pacing import Pace
+from voicedrift.providers.retries import RateLimit
 from voicedrift.settings import settings
 
 __all__ = [
     "Embedder",
-    "Pace",
+    "RateLimit",
     "UnusableAnswer",
     "check_llm",
     "complete",

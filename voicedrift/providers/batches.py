@@ -7,7 +7,7 @@ from typing import Any
 
 from voicedrift.errors import ProviderRejected, VoicedriftError
 from voicedrift.providers.failures import Cause, Failed, Service
-from voicedrift.providers.pacing import BYTES_PER_TOKEN, Pace, count_tokens, send
+from voicedrift.providers.retries import BYTES_PER_TOKEN, RateLimit, count_tokens, send
 from voicedrift.providers.vectors import Vector, read_vectors, usable
 from voicedrift.settings import settings
 
@@ -53,7 +53,7 @@ class Call:
 
     vendor: Vendor
     model: str
-    pace: Pace
+    rate_limit: RateLimit
     dimension: int | None
     _works: bool = False
 
@@ -101,7 +101,7 @@ class Call:
         """The usable vectors, by text."""
         rows = send(
             lambda: read_vectors(self.vendor.request(self.model, texts), len(texts)),
-            self.pace,
+            self.rate_limit,
             sum(map(count_tokens, texts)),
         )
         self.dimension = self.dimension or rows.shape[1]

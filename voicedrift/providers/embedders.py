@@ -10,7 +10,7 @@ from voicedrift.errors import ProviderRejected, VoicedriftError
 from voicedrift.providers import openai_api, voyage_api
 from voicedrift.providers.batches import Call, Vendor
 from voicedrift.providers.failures import Service
-from voicedrift.providers.pacing import Pace, count_tokens
+from voicedrift.providers.retries import RateLimit, count_tokens
 from voicedrift.providers.vectors import Vector, usable
 from voicedrift.settings import settings
 from voicedrift.text import storable
@@ -52,13 +52,13 @@ class Embedder:
         return self.vendor is not None
 
     def embed(
-        self, texts: Sequence[str], pace: Pace, *, dimension: int | None = None
+        self, texts: Sequence[str], rate_limit: RateLimit, *, dimension: int | None = None
     ) -> list[Vector | VoicedriftError]:
         """For each text, its vector or why it has none. Raises a failure that is not one text's."""
         inputs = list(self._inputs(texts))
         distinct = list(dict.fromkeys(filter(None, inputs)))
         if self.vendor:
-            entries = Call(self.vendor, self.model, pace, dimension).embed(distinct)
+            entries = Call(self.vendor, self.model, rate_limit, dimension).embed(distinct)
         else:
             entries = _embed_locally(distinct, dimension)
         found = dict(zip(distinct, entries, strict=True))
@@ -93,9 +93,9 @@ def embedder_name() -> str:
 
 
 def embed(
-    texts: Sequence[str], pace: Pace, *, dimension: int | None = None
+    texts: Sequence[str], rate_limit: RateLimit, *, dimension: int | None = None
 ) -> list[Vector | VoicedriftError]:
-    return embedder().embed(texts, pace, dimension=dimension)
+    return embedder().embed(texts, rate_limit, dimension=dimension)
 
 
 def estimate(texts: Iterable[str]) -> tuple[int, int]:

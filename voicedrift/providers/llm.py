@@ -8,7 +8,7 @@ from typing import Any
 from voicedrift.errors import BadSetting
 from voicedrift.providers import openai_api
 from voicedrift.providers.failures import Cause, Failed, Service, UnusableAnswer
-from voicedrift.providers.pacing import Pace, count_tokens, send
+from voicedrift.providers.retries import RateLimit, count_tokens, send
 from voicedrift.settings import settings
 from voicedrift.text import storable
 
@@ -53,13 +53,15 @@ def check_llm() -> None:
     openai_api.access()
 
 
-def complete(messages: list[dict[str, str]], pace: Pace, *, max_tokens: int = 1_024) -> str:
+def complete(
+    messages: list[dict[str, str]], rate_limit: RateLimit, *, max_tokens: int = 1_024
+) -> str:
     """The model's answer. `max_tokens` is room for the answer itself, reasoning aside."""
     check_llm()
     habits = _habits(settings().llm_model, openai_api.access()[1])
     messages = [{name: storable(value) for name, value in turn.items()} for turn in messages]
     try:
-        answer = _ask(messages, pace, max_tokens, habits)
+        answer = _ask(messages, rate_limit, max_tokens, habits)
     except Failed as failed:
         raise failed.explain(LLM) from None
     if answer.refused:
@@ -79,7 +81,7 @@ def _habits(_model: str, url: str | None) -> _Habits:
 
 def _ask(
     messages: list[dict[str, str]],
-    pace: Pace,
+    rate_limit: RateLimit,
     max_tokens: int,
     habits: _Habits,
     *,
@@ -96,18 +98,18 @@ def _ask(
         **({field: limit} if limited else {}),
     }
     try:
-        answer = send(lambda: _read(openai_api.chat(**body)), pace, prompt + limit)
+        answer = send(lambda: _read(openai_api.chat(**body)), rate_limit, prompt + limit)
     except Failed as failed:
         if field == "max_tokens" and "Use 'max_completion_tokens'" in failed.detail:
             habits.limit_field = "max_completion_tokens"
-            return _ask(messages, pace, max_tokens, habits)
+            return _ask(messages, rate_limit, max_tokens, habits)
         if failed.cause is Cause.TOO_LONG and limited and limit > _SAFE_LIMIT:
             # The limit may be more than the model allows; then the model's own applies.
-            return _ask(messages, pace, max_tokens, habits, limited=False)
+            return _ask(messages, rate_limit, max_tokens, habits, limited=False)
         answer = _read_failure(failed)
     if answer.cut_off and answer.reasoned and not has_room:
         habits.reasons = True
-        return _ask(messages, pace, max_tokens, habits)
+        return _ask(messages, rate_limit, max_tokens, habits)
     return answer
 
 

@@ -6,12 +6,12 @@ import signal
 from kombu.transport import redis
 
 from voicedrift.broker import memory
-from voicedrift.services import leases
+from voicedrift.coordination import leases
 
 if seconds := os.environ.get("CHAOS_LEASE_SECONDS"):
     leases.LEASE_SECONDS = leases.RESEND_SECONDS = int(seconds)
 
-from voicedrift.services import measuring
+from voicedrift.personas import measurement
 
 
 def twice(put):
@@ -35,4 +35,4 @@ def crashing(measure):
 
 redis.Channel._put = twice(redis.Channel._put)
 memory.Channel._put = twice(memory.Channel._put)
-measuring.measure = crashing(measuring.measure)
+measurement.measure = crashing(measurement.measure)

@@ -10,7 +10,7 @@ from fastapi.routing import APIRoute
 from starlette.exceptions import HTTPException
 
 from voicedrift.errors import VoicedriftError
-from voicedrift.services import keys
+from voicedrift.operations import keys
 from voicedrift.web.api import bodies, failures
 
 

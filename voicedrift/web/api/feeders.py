@@ -7,10 +7,10 @@ from concurrent.futures import Future, wait
 from contextlib import ExitStack, asynccontextmanager, contextmanager
 
 from voicedrift.errors import Overloaded, VoicedriftError, WorkFailed
-from voicedrift.services.rescoring.feeding import feed
-from voicedrift.services.rescoring.sources import Options, Source
-from voicedrift.tasks import webhooks
+from voicedrift.runs.loader import feed
+from voicedrift.runs.sources import Options, Source
 from voicedrift.tasks.rescore import rescore_chunk
+from voicedrift.tasks.webhooks import deliver_webhooks
 from voicedrift.web.api import failures, waking
 
 AT_ONCE = 4
@@ -50,9 +50,9 @@ async def start(name: str, source: Source, options: Options, held: ExitStack) ->
     def read() -> None:
         try:
             with held:
-                fed = feed(name, source, options, on_chunk=on_chunk, resume=False)
+                feed(name, source, options, on_chunk=on_chunk, resume=False)
             with waking.or_leave_to_sweep():
-                webhooks.wake(fed.endpoints)
+                deliver_webhooks.delay()
         except Exception as error:
             known = error if isinstance(error, VoicedriftError) else failures.unexpected(error)
             if not started.done():  # After that, the run itself shows the failure.

@@ -5,7 +5,7 @@ from fastapi.responses import PlainTextResponse
 
 from voicedrift.broker import depth
 from voicedrift.errors import BrokerUnavailable
-from voicedrift.services import metrics
+from voicedrift.operations import metrics
 from voicedrift.tasks.app import app
 from voicedrift.web.api import access
 

@@ -6,17 +6,15 @@ from fastapi import Query, Response
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from voicedrift.broker.sending import about
+from voicedrift.models.pagination import Page
+from voicedrift.personas import builds, calibration
+from voicedrift.personas import queries as persona_queries
+from voicedrift.personas import service as persona_service
+from voicedrift.personas.builds import BuildStatus
+from voicedrift.personas.calibration import Calibration
+from voicedrift.personas.queries import Likeness, PersonaDetail, PersonaSummary
+from voicedrift.personas.service import ContractInForce
 from voicedrift.schemas import ContractChange, Example, Id, Sources
-from voicedrift.services.paging import Page
-from voicedrift.services.personas import builds, calibration, catalog, fingerprints
-from voicedrift.services.personas.builds import BuildStatus
-from voicedrift.services.personas.calibration import Calibration
-from voicedrift.services.personas.catalog import (
-    ContractInForce,
-    Likeness,
-    PersonaDetail,
-    PersonaSummary,
-)
 from voicedrift.tasks.fingerprint import build_fingerprint
 from voicedrift.web.api import access, waking
 from voicedrift.web.api.paths import PathId
@@ -52,7 +50,7 @@ class Rollback(BaseModel):
 
 @router.get("/personas")
 def list_personas() -> Page[PersonaSummary]:
-    return Page.whole(catalog.summaries())
+    return Page.whole(persona_queries.summaries())
 
 
 @router.post("/personas", status_code=202)
@@ -64,19 +62,19 @@ def add_persona(body: NewPersona, response: Response) -> BuildStatus:
 
 @router.get("/personas/{name}")
 def read_persona(name: PathId) -> PersonaDetail:
-    return catalog.detail(name)
+    return persona_queries.detail(name)
 
 
 @router.delete("/personas/{name}", status_code=204)
 def remove_persona(name: PathId) -> None:
     """Its verdicts stay until they are purged."""
-    catalog.remove(name)
+    persona_service.remove(name)
 
 
 @router.patch("/personas/{name}/contract")
 def change_contract(name: PathId, change: ContractChange) -> ContractInForce:
     """The next reply is scored under it. `recent` says how many of the latest it would have hit."""
-    return catalog.set_contract(name, change)
+    return persona_service.set_contract(name, change)
 
 
 @router.post("/personas/{name}/builds", status_code=202)
@@ -96,8 +94,8 @@ def read_build(id: PathId) -> BuildStatus:
 @router.post("/personas/{name}/rollback")
 def roll_back_persona(name: PathId, body: Rollback | None = None) -> PersonaDetail:
     """Make another fingerprint version the active one."""
-    fingerprints.rollback(name, body.version if body else None)
-    return catalog.detail(name)
+    persona_service.rollback(name, body.version if body else None)
+    return persona_queries.detail(name)
 
 
 @router.post("/personas/{name}/calibrate")
@@ -109,7 +107,7 @@ def calibrate_persona(name: PathId) -> Calibration:
 @router.get("/likenesses")
 def compare_personas(persona: Annotated[list[Id] | None, Query()] = None) -> Page[Likeness]:
     """How alike each pair of the named personas, or of all, sounds: from 0 to 1."""
-    return Page.whole(catalog.compare(persona or []))
+    return Page.whole(persona_queries.compare(persona or []))
 
 
 def _publish(build_id: str, response: Response) -> BuildStatus:

@@ -8,12 +8,13 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import HTMLResponse, StreamingResponse
 from pydantic import BaseModel, ConfigDict, Field
 
+from voicedrift.models.pagination import Page, Paging
+from voicedrift.runs import comparison, export
+from voicedrift.runs import service as run_service
+from voicedrift.runs.comparison import Comparison
+from voicedrift.runs.service import RunStatus
+from voicedrift.runs.sources import Options, StoredTraffic
 from voicedrift.schemas import Id, Moment, Scoring, parse
-from voicedrift.services.paging import Page, Paging
-from voicedrift.services.rescoring import comparison, export, runs
-from voicedrift.services.rescoring.comparison import Comparison
-from voicedrift.services.rescoring.runs import RunStatus
-from voicedrift.services.rescoring.sources import Options, StoredTraffic
 from voicedrift.settings import Threshold
 from voicedrift.web import report
 from voicedrift.web.api import access, feeders, uploads
@@ -82,12 +83,12 @@ async def rescore_stored_traffic(body: Stored, response: Response) -> RunStatus:
 
 @router.get("/runs")
 def list_runs(paging: Annotated[Paging, Query()]) -> Page[RunStatus]:
-    return runs.listed(paging)
+    return run_service.listed(paging)
 
 
 @router.get("/runs/{id}")
 def read_run(id: PathId) -> RunStatus:
-    return runs.status(id)
+    return run_service.status(id)
 
 
 @router.get(
@@ -118,4 +119,4 @@ def _pairs(written: list[str]) -> dict[str, str]:
 
 async def _started(run_id: str, response: Response) -> RunStatus:
     response.headers["Location"] = f"/v1/runs/{run_id}"
-    return await run_in_threadpool(runs.status, run_id)
+    return await run_in_threadpool(run_service.status, run_id)

@@ -13,13 +13,14 @@ from starlette.background import BackgroundTask
 
 from voicedrift import limits
 from voicedrift.broker.inbox import Ticket
-from voicedrift.broker.sending import send
+from voicedrift.broker.sending import put
 from voicedrift.client import Client
 from voicedrift.errors import VoicedriftError, WorkFailed
+from voicedrift.personas import queries as persona_queries
+from voicedrift.replies import queries as reply_queries
+from voicedrift.replies import service as reply_service
+from voicedrift.replies.queries import Undecided
 from voicedrift.schemas import ReplyBody, Submission, Verdict
-from voicedrift.services.live import replies
-from voicedrift.services.live.replies import Undecided
-from voicedrift.services.personas import catalog
 from voicedrift.settings import settings
 from voicedrift.tasks.app import app
 from voicedrift.text import without_quotes
@@ -29,8 +30,8 @@ from voicedrift.web.api.paths import PathId
 
 router = access.router_for(access.AnyKey, "scoring")
 
-# Enough of a batch to fill a worker's own batches, and few enough to leave room for other callers.
-_AT_ONCE = 64
+# A task's share of a batch, and how many go at once: few enough to leave room for other callers.
+_TASK_REPLIES, _TASKS, _RECOVERIES = 125, 2, 64
 _client = cache(Client)
 
 Wait = Annotated[bool, Field(description="False answers 202 once the database has it.")]
@@ -100,14 +101,26 @@ async def score_batch(name: PathId, body: Batch) -> Response:
     batch = [_submission(name, reply) for reply in body.replies]
     if not body.wait:
         return await _accept(batch, AcceptedBatch(ids=[reply.id for reply in batch]))
-    await run_in_threadpool(catalog.require_fingerprint, name)
-    room, deadline = asyncio.Semaphore(_AT_ONCE), time.monotonic() + body.timeout
+    await run_in_threadpool(persona_queries.require_fingerprint, name)
+    tasks, recoveries = asyncio.Semaphore(_TASKS), asyncio.Semaphore(_RECOVERIES)
+    deadline = time.monotonic() + body.timeout
 
-    async def in_turn(reply: Submission) -> Result:
-        async with room:
-            return await _score(reply, max(deadline - time.monotonic(), 0.001))
+    def left() -> float:
+        return max(deadline - time.monotonic(), 0.001)
 
-    return answer(200, Results(results=await asyncio.gather(*map(in_turn, batch))))
+    async def recovered(reply: Submission) -> Result:
+        async with recoveries:
+            return await _score(reply, left())
+
+    async def in_one_task(replies: list[Submission]) -> list[Result]:
+        async with tasks:
+            answers = await _client().first_answers(replies, 0.8 * left())
+        pairs = list(zip(replies, answers, strict=True))
+        later = iter(await asyncio.gather(*(recovered(reply) for reply, got in pairs if not got)))
+        return [_result(reply, got) if got else next(later) for reply, got in pairs]
+
+    parts = await asyncio.gather(*map(in_one_task, _parts(batch)))
+    return answer(200, Results(results=[result for part in parts for result in part]))
 
 
 @router.get(
@@ -117,7 +130,7 @@ async def score_batch(name: PathId, body: Batch) -> Response:
 )
 def read_verdict(id: PathId, request: Request) -> Response:
     """A reply's verdict. For a scoring key it has no `text`, and `reasons` quote none."""
-    found = replies.find(id)
+    found = reply_queries.find(id)
     if isinstance(found, Undecided):
         if found.state == "failed":
             return refusal(WorkFailed(found.error), **found.model_dump())
@@ -134,9 +147,14 @@ def _submission(persona: str, body: ReplyBody) -> Submission:
 async def _score(reply: Submission, timeout: float) -> Result:
     fields: dict[str, Any] = vars(reply)
     try:
-        verdict = await _client().acheck(**fields, timeout=timeout)
+        return _result(reply, await _client().acheck(**fields, timeout=timeout))
     except VoicedriftError as error:
-        return Result(id=reply.id, status=error.status, error=Problem.of(error, id=reply.id))
+        return _result(reply, error)
+
+
+def _result(reply: Submission, verdict: Verdict | VoicedriftError) -> Result:
+    if isinstance(verdict, VoicedriftError):
+        return Result(id=reply.id, status=verdict.status, error=Problem.of(verdict, id=reply.id))
     if verdict.outcome != "blocked":
         return Result(id=reply.id, status=200, verdict=verdict)
     message = (
@@ -148,7 +166,7 @@ async def _score(reply: Submission, timeout: float) -> Result:
 
 
 async def _accept(batch: list[Submission], receipt: BaseModel) -> Response:
-    await run_in_threadpool(replies.accept, batch)
+    await run_in_threadpool(reply_service.accept, batch)
     response = answer(202, receipt)
     response.background = BackgroundTask(_wake_workers, batch)
     return response
@@ -156,5 +174,9 @@ async def _accept(batch: list[Submission], receipt: BaseModel) -> Response:
 
 def _wake_workers(batch: list[Submission]) -> None:
     with waking.or_leave_to_sweep():
-        for reply in batch:
-            send(app, settings().broker_url, reply, Ticket.issue(0))
+        for part in _parts(batch):
+            put(app, settings().broker_url, part, Ticket.issue(0))()
+
+
+def _parts(batch: list[Submission]) -> list[list[Submission]]:
+    return [batch[first : first + _TASK_REPLIES] for first in range(0, len(batch), _TASK_REPLIES)]

@@ -5,17 +5,18 @@ from typing import Annotated
 from fastapi import Query
 from pydantic import BaseModel, ConfigDict, Field
 
-from voicedrift.services.live import replies, traffic
-from voicedrift.services.live.replies import Undecided
-from voicedrift.services.live.traffic import (
+from voicedrift.models.pagination import Page
+from voicedrift.replies import queries as reply_queries
+from voicedrift.replies import service as reply_service
+from voicedrift.replies.queries import (
     Conversation,
     Episode,
     EpisodeFilter,
     Filter,
     Transcript,
+    Undecided,
     VerdictFilter,
 )
-from voicedrift.services.paging import Page
 from voicedrift.tasks.sweep import sweep_overdue
 from voicedrift.web.api import access, waking
 from voicedrift.web.api.paths import PathId
@@ -35,55 +36,55 @@ class Retried(BaseModel):
 
 @router.get("/verdicts")
 def list_verdicts(wanted: Annotated[VerdictFilter, Query()]) -> Page[Transcript]:
-    return traffic.verdicts(wanted)
+    return reply_queries.verdicts(wanted)
 
 
 @router.get("/verdicts/{id:text}")
 def read_transcript(id: PathId) -> Transcript:
     """A verdict with its draft and rewrite, even if the reply was blocked."""
-    return traffic.transcript(id)
+    return reply_queries.transcript(id)
 
 
 @router.patch("/verdicts/{id:text}")
 def label_verdict(id: PathId, body: Label) -> Transcript:
     """Labels feed calibration."""
-    return traffic.set_label(id, body.label)
+    return reply_service.set_label(id, body.label)
 
 
 @router.get("/alerts")
 def list_alerts(wanted: Annotated[VerdictFilter, Query()]) -> Page[Transcript]:
     """Verdicts whose draft was over the threshold, recovered ones too."""
-    return traffic.alerts(wanted)
+    return reply_queries.alerts(wanted)
 
 
 @router.get("/episodes")
 def list_episodes(wanted: Annotated[EpisodeFilter, Query()]) -> Page[Episode]:
     """Conversations and personas that slid out of voice over several replies."""
-    return traffic.episodes(wanted)
+    return reply_queries.episodes(wanted)
 
 
 @router.get("/conversations")
 def list_conversations(wanted: Annotated[Filter, Query()]) -> Page[Conversation]:
     """By when they began."""
-    return traffic.conversations(wanted)
+    return reply_queries.conversations(wanted)
 
 
 @router.get("/personas/{name}/conversations/{id:text}")
 def read_conversation(name: PathId, id: PathId) -> Page[Transcript]:
     """All its verdicts, in the order they were said."""
-    return Page.whole(traffic.conversation(name, id))
+    return Page.whole(reply_queries.conversation(name, id))
 
 
 @router.get("/failures")
 def list_failures(wanted: Annotated[Filter, Query()]) -> Page[Undecided]:
     """Replies that were given up on, and why."""
-    return traffic.failures(wanted)
+    return reply_queries.failures(wanted)
 
 
 @router.post("/failures/retry", status_code=202)
 def retry_failures() -> Retried:
     """Score them all again, once the cause is mended."""
-    count = replies.reopen_failures()
+    count = reply_service.reopen_failures()
     with waking.or_leave_to_sweep():
         sweep_overdue.delay()
     return Retried(retried=count)

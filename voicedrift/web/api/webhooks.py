@@ -5,13 +5,15 @@ from typing import Annotated
 from fastapi import Query
 from pydantic import BaseModel, Field
 
-from voicedrift.services.paging import Page
-from voicedrift.services.webhooks import deliveries, endpoints, history
-from voicedrift.services.webhooks.endpoints import EndpointInfo, EndpointSecret, NewEndpoint
-from voicedrift.services.webhooks.history import DeliveryFilter, DeliveryInfo
-from voicedrift.tasks.webhooks import wake
+from voicedrift.models.pagination import Page
+from voicedrift.tasks.webhooks import deliver_webhooks
 from voicedrift.web.api import access, waking
 from voicedrift.web.api.paths import PathId
+from voicedrift.webhooks import deliveries
+from voicedrift.webhooks import queries as webhook_queries
+from voicedrift.webhooks import service as webhook_service
+from voicedrift.webhooks.queries import DeliveryFilter, DeliveryInfo
+from voicedrift.webhooks.service import EndpointInfo, EndpointSecret, NewEndpoint
 
 router = access.router_for(access.AdminKey, "webhooks")
 
@@ -28,19 +30,19 @@ class Tested(BaseModel):
 
 @router.get("/webhooks")
 def list_endpoints() -> Page[EndpointInfo]:
-    return Page.whole(endpoints.infos())
+    return Page.whole(webhook_service.infos())
 
 
 @router.post("/webhooks", status_code=201)
 def add_endpoint(new: NewEndpoint) -> EndpointSecret:
     """The signing secret is shown only now."""
-    return endpoints.add(new)
+    return webhook_service.add(new)
 
 
 @router.delete("/webhooks/{id}", status_code=204)
 def remove_endpoint(id: PathId) -> None:
     """Its deliveries go with it."""
-    endpoints.remove(id)
+    webhook_service.remove(id)
 
 
 @router.post("/webhooks/{id}/test")
@@ -52,19 +54,19 @@ def test_endpoint(id: PathId) -> Tested:
 @router.post("/webhooks/{id}/replay", status_code=202)
 def replay_deliveries(id: PathId) -> Replayed:
     """Enable the endpoint, and send its dead and pending deliveries again."""
-    count = endpoints.replay(id)
+    count = webhook_service.replay(id)
     with waking.or_leave_to_sweep():
-        wake([id])
+        deliver_webhooks.delay(id)
     return Replayed(replayed=count)
 
 
 @router.post("/webhooks/{id}/rotate")
 def rotate_secret(id: PathId) -> EndpointSecret:
     """For a day, deliveries are signed with the old secret too."""
-    return endpoints.rotate(id)
+    return webhook_service.rotate(id)
 
 
 @router.get("/deliveries")
 def list_deliveries(wanted: Annotated[DeliveryFilter, Query()]) -> Page[DeliveryInfo]:
     """Each with its attempts."""
-    return history.deliveries(wanted)
+    return webhook_queries.deliveries(wanted)

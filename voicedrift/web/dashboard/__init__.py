@@ -2,7 +2,7 @@
 
 from fastapi import FastAPI
 
-from voicedrift.web.dashboard import entrance, personas, replies, tuning
+from voicedrift.web.dashboard import login, personas, replies, tuning
 from voicedrift.web.dashboard.rendering import compile_templates, show_banner
 from voicedrift.web.dashboard.sessions import signed_in
 
@@ -11,5 +11,5 @@ __all__ = ["mount", "show_banner", "signed_in"]
 
 def mount(app: FastAPI) -> None:
     compile_templates()
-    for part in (entrance, personas, replies, tuning):
+    for part in (login, personas, replies, tuning):
         app.include_router(part.router, include_in_schema=False)

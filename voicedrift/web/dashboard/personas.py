@@ -5,10 +5,11 @@ from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Request, Response
 
+from voicedrift.personas import queries as persona_queries
+from voicedrift.replies import queries as reply_queries
+from voicedrift.replies import trends
+from voicedrift.replies.trends import Span, Totals
 from voicedrift.schemas import Id
-from voicedrift.services.live import traffic, trends
-from voicedrift.services.live.trends import Span, Totals
-from voicedrift.services.personas import catalog
 from voicedrift.web.charts import Point
 from voicedrift.web.dashboard.rendering import counted, page
 from voicedrift.web.dashboard.routing import PrivatePage
@@ -30,7 +31,7 @@ def overview(
     request: Request, find: str = "", number: Annotated[int, Query(alias="page", ge=1)] = 1
 ) -> Response:
     """Those that need a look come first."""
-    personas, active = catalog.summaries(), trends.by_persona(Span.latest(24))
+    personas, active = persona_queries.summaries(), trends.by_persona(Span.latest(24))
     totals = {persona.name: active.get(persona.name, Totals()) for persona in personas}
     found = [persona for persona in personas if find.strip().casefold() in persona.name.casefold()]
     found.sort(key=lambda persona: (not persona.drifting_since, -totals[persona.name].alerts))
@@ -46,7 +47,7 @@ def overview(
         totals=totals,
         overall=Totals.of(totals.values()),
         rates={name: [step.alert_rate for step in steps] for name, steps in days.items()},
-        alerts=traffic.alerts(traffic.VerdictFilter(limit=3)).items,
+        alerts=reply_queries.alerts(reply_queries.VerdictFilter(limit=3)).items,
         find=find,
         number=number,
         pages=pages,
@@ -57,7 +58,7 @@ def overview(
 def persona(
     request: Request, name: Id, period: Literal["day", "week", "month", "quarter"] = "week"
 ) -> Response:
-    detail, span = catalog.detail(name), Span.latest(*_PERIODS[period][1:])
+    detail, span = persona_queries.detail(name), Span.latest(*_PERIODS[period][1:])
     steps = trends.over_time(span, [name])[name]
     spelling = {1: "%H:%M", 6: "%a %H:%M", 24: "%d %b"}[span.step]
     labels = [datetime.fromtimestamp(start, UTC).strftime(spelling) for start in span.starts]
@@ -79,5 +80,5 @@ def persona(
             Point(at, step.mean_score, counted(step.judged, "reply", "replies"))
             for at, step in labelled
         ],
-        episodes=traffic.episodes(traffic.EpisodeFilter(persona=name, limit=6)).items,
+        episodes=reply_queries.episodes(reply_queries.EpisodeFilter(persona=name, limit=6)).items,
     )

@@ -13,7 +13,7 @@ from fastapi.responses import HTMLResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from voicedrift.services.live import trends
+from voicedrift.replies import trends
 from voicedrift.web import charts
 from voicedrift.web.dashboard import sessions
 from voicedrift.web.marking import marked

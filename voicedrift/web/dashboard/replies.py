@@ -4,9 +4,10 @@ from typing import Annotated, Literal
 
 from fastapi import APIRouter, Form, Query, Request, Response
 
+from voicedrift.replies import queries as reply_queries
+from voicedrift.replies import service as reply_service
+from voicedrift.replies.queries import EpisodeFilter, Filter, Transcript, VerdictFilter
 from voicedrift.schemas import Id, parse
-from voicedrift.services.live import replies, traffic
-from voicedrift.services.live.traffic import EpisodeFilter, Filter, Transcript, VerdictFilter
 from voicedrift.web.charts import Point
 from voicedrift.web.dashboard.rendering import anchor, page
 from voicedrift.web.dashboard.routing import PrivatePage, go_to
@@ -28,7 +29,7 @@ def feed(
     wanted = parse(
         VerdictFilter, {"persona": persona, "outcome": outcome, "cursor": cursor, "limit": _FEED}
     )
-    found = traffic.verdicts(wanted) if show == "all" else traffic.alerts(wanted)
+    found = reply_queries.verdicts(wanted) if show == "all" else reply_queries.alerts(wanted)
     return page(request, "feed.html", name=persona, show=show, cursor=cursor, found=found)
 
 
@@ -41,12 +42,12 @@ def conversation(
     number: Annotated[int | None, Query(alias="page", ge=1)] = None,
 ) -> Response:
     """A long one is shown in parts: by default, the part with the reply `at`."""
-    turns = list(enumerate(traffic.conversation(persona, id), 1))
+    turns = list(enumerate(reply_queries.conversation(persona, id), 1))
     parts = [turns[start : start + _TURNS] for start in range(0, len(turns), _TURNS)]
     place = next((place for place, reply in turns if reply.id == at), 1)
     number = min(number or (place - 1) // _TURNS + 1, len(parts))
     shown = parts[number - 1]
-    episodes = traffic.episodes(EpisodeFilter(persona=persona, conversation_id=id)).items
+    episodes = reply_queries.episodes(EpisodeFilter(persona=persona, conversation_id=id)).items
     return page(
         request,
         "conversation.html",
@@ -71,16 +72,16 @@ def _draft_score(reply: Transcript) -> float | None:
 def label(
     id: Id, voice: Annotated[Literal["in", "off", "unsure"], Form()], next: str = "/"
 ) -> Response:
-    traffic.set_label(id, {"in": True, "off": False, "unsure": None}[voice])
+    reply_service.set_label(id, {"in": True, "off": False, "unsure": None}[voice])
     return go_to(f"{next}#{anchor(id)}")
 
 
 @router.get("/failures")
 def failures(request: Request, cursor: str | None = None) -> Response:
-    return page(request, "failures.html", found=traffic.failures(Filter(cursor=cursor)))
+    return page(request, "failures.html", found=reply_queries.failures(Filter(cursor=cursor)))
 
 
 @router.post("/failures")
 def retry_failures() -> Response:
-    replies.reopen_failures()
+    reply_service.reopen_failures()
     return go_to("/failures")

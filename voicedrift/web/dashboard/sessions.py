@@ -14,7 +14,7 @@ from fastapi import Request, Response
 
 from voicedrift.models import ApiKey
 from voicedrift.models.database import reading
-from voicedrift.services import keys
+from voicedrift.operations import keys
 from voicedrift.settings import settings
 
 COOKIE = "voicedrift_session"

@@ -6,11 +6,11 @@ from fastapi import APIRouter, Form, Request, Response
 
 from voicedrift.errors import VoicedriftError
 from voicedrift.models.database import reading
+from voicedrift.personas import measurement
+from voicedrift.personas.contracts import Snapshot, snapshot_of
+from voicedrift.replies import trends
+from voicedrift.replies.trends import Sampled
 from voicedrift.schemas import AUDIENCES, Id, Submission
-from voicedrift.services import measuring
-from voicedrift.services.live import trends
-from voicedrift.services.live.trends import Sampled
-from voicedrift.services.personas.contracts import Terms, terms_of
 from voicedrift.settings import Threshold
 from voicedrift.web.dashboard.rendering import page
 from voicedrift.web.dashboard.routing import PrivatePage
@@ -20,30 +20,33 @@ router = APIRouter(route_class=PrivatePage)
 _EXAMPLES = 6
 
 
-def _terms(name: str) -> Terms:
+def _snapshot(name: str) -> Snapshot:
     with reading() as db:
-        return terms_of(db, name)
+        return snapshot_of(db, name)
 
 
 @router.get("/personas/{name}/try")
 def try_form(request: Request, name: Id) -> Response:
-    return page(request, "try.html", terms=_terms(name), text="", result=None, problem="")
+    return page(request, "try.html", snapshot=_snapshot(name), text="", result=None, problem="")
 
 
 @router.post("/personas/{name}/try")
 def try_reply(request: Request, name: Id, text: Annotated[str, Form()] = "") -> Response:
-    terms, text = _terms(name), text.replace("\r\n", "\n")  # Browsers send every break as CRLF.
+    snapshot, text = (
+        _snapshot(name),
+        text.replace("\r\n", "\n"),
+    )  # Browsers send every break as CRLF.
     try:
-        result = _measure(Submission.of(name, text=text).text, terms)
+        result = _measure(Submission.of(name, text=text).text, snapshot)
     except VoicedriftError as error:
         # On the form's own page, so that what was typed is not lost.
-        values = {"terms": terms, "text": text, "result": None, "problem": str(error)}
+        values = {"snapshot": snapshot, "text": text, "result": None, "problem": str(error)}
         return page(request, "try.html", status=error.status, **values)
-    return page(request, "try.html", terms=terms, text=text, result=result, problem="")
+    return page(request, "try.html", snapshot=snapshot, text=text, result=result, problem="")
 
 
-def _measure(text: str, terms: Terms) -> measuring.Measure:
-    result = measuring.other_embedder(terms) or measuring.measure([text], [terms])[0]
+def _measure(text: str, snapshot: Snapshot) -> measurement.Measure:
+    result = measurement.other_embedder(snapshot) or measurement.measure([text], [snapshot])[0]
     if isinstance(result, VoicedriftError):
         raise result
     return result
@@ -51,21 +54,21 @@ def _measure(text: str, terms: Terms) -> measuring.Measure:
 
 @router.get("/personas/{name}/threshold")
 def preview(request: Request, name: Id, threshold: Threshold | None = None) -> Response:
-    terms = _terms(name)
-    chosen = terms.threshold if threshold is None else threshold
-    sample = trends.latest_scores(terms)
-    thresholds = sorted({*AUDIENCES.values(), terms.threshold, chosen})
+    snapshot = _snapshot(name)
+    chosen = snapshot.threshold if threshold is None else threshold
+    sample = trends.latest_scores(snapshot)
+    thresholds = sorted({*AUDIENCES.values(), snapshot.threshold, chosen})
     return page(
         request,
         "threshold.html",
-        terms=terms,
+        snapshot=snapshot,
         chosen=chosen,
         sample=sample,
-        older=sum(reply.version != terms.version for reply in sample),
+        older=sum(reply.version != snapshot.version for reply in sample),
         labelled=trends.effect(sample, -1),
         effects={value: trends.effect(sample, value) for value in thresholds},
         audiences={value: audience for audience, value in AUDIENCES.items()},
-        examples=_changing(sample, terms.threshold, chosen),
+        examples=_changing(sample, snapshot.threshold, chosen),
     )
 
 

@@ -7,8 +7,8 @@ from pathlib import PurePath
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from markupsafe import Markup
 
-from voicedrift.services.rescoring.conversations import worst_conversations
-from voicedrift.services.rescoring.findings import Findings, findings
+from voicedrift.runs.conversations import worst_conversations
+from voicedrift.runs.findings import Findings, findings
 from voicedrift.web import charts
 from voicedrift.web.marking import marked
 from voicedrift.web.numbers import percent

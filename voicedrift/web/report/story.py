@@ -6,9 +6,9 @@ from datetime import datetime
 from itertools import accumulate
 from typing import NamedTuple
 
-from voicedrift.services.rescoring.breakdowns import Share
-from voicedrift.services.rescoring.conversations import Conversation
-from voicedrift.services.rescoring.findings import Findings
+from voicedrift.runs.breakdowns import Share
+from voicedrift.runs.conversations import Conversation
+from voicedrift.runs.findings import Findings
 from voicedrift.web.charts import Point
 from voicedrift.web.numbers import percent
 

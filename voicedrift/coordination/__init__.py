@@ -1,0 +1,1 @@
+"""How workers share work: leases on rows, micro-batches and rate limits."""

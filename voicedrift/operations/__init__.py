@@ -1,0 +1,1 @@
+"""What an operator does across features: keys, purges, metrics, checks and the sweep."""

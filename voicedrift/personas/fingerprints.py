@@ -1,0 +1,91 @@
+"""Stored fingerprints: immutable, numbered, one of them active."""
+
+from dataclasses import asdict
+from functools import lru_cache
+
+from sqlmodel import Session, select
+
+from voicedrift.errors import Conflict, UnknownPersona
+from voicedrift.models import Persona, StoredFingerprint
+from voicedrift.models.database import reading
+from voicedrift.personas.contracts import unknown
+from voicedrift.voice import FORMAT_VERSION, Fingerprint
+
+
+@lru_cache(maxsize=1000)
+def load(fingerprint_id: str) -> Fingerprint:
+    """Safe to cache for ever, since what an id names never changes."""
+    with reading() as db:
+        data = db.scalar(
+            select(StoredFingerprint.data).where(StoredFingerprint.id == fingerprint_id)
+        )
+    if data is None:
+        raise UnknownPersona("The persona was removed while its replies were being scored.")
+    return Fingerprint.from_bytes(data)
+
+
+def prompt_of(db: Session, fingerprint_id: str) -> str | None:
+    query = select(StoredFingerprint.prompt).where(StoredFingerprint.id == fingerprint_id)
+    return db.exec(query).first()
+
+
+def lock_persona(db: Session, name: str) -> Persona:
+    """Everything that changes a persona, its builds or its fingerprints takes this lock first."""
+    persona = db.get(Persona, name, with_for_update=True)
+    if persona is None:
+        raise unknown(name)
+    return persona
+
+
+def add_version(
+    db: Session,
+    persona: Persona,
+    fingerprint: Fingerprint,
+    *,
+    origin: str,
+    prompt: str | None,
+    note: str | None = None,
+    settles: bool = False,
+    activate: bool = True,
+) -> int:
+    persona.last_version += 1
+    stored = StoredFingerprint(
+        persona=persona.name,
+        version=persona.last_version,
+        origin=origin,
+        note=note,
+        settles=settles,
+        previous_id=persona.fingerprint_id,
+        embedder=fingerprint.embedder,
+        dimension=fingerprint.dimension,
+        replies=len(fingerprint.replies),
+        format=FORMAT_VERSION,
+        health=asdict(fingerprint.health()),
+        prompt=prompt,
+        data=fingerprint.to_bytes(),
+    )
+    db.add(stored)
+    if activate:
+        persona.fingerprint_id = stored.id
+    return stored.version
+
+
+def add_successor(
+    db: Session, persona: Persona, fingerprint: Fingerprint, origin: str, note: str, settles: bool
+) -> int:
+    """A version that comes of the active one, and takes its place."""
+    prompt = prompt_of(db, str(persona.fingerprint_id))
+    return add_version(
+        db, persona, fingerprint, origin=origin, prompt=prompt, note=note, settles=settles
+    )
+
+
+def find_version(db: Session, name: str, version: int) -> tuple[str, str]:
+    """That version's id and embedder."""
+    query = select(StoredFingerprint.id, StoredFingerprint.embedder).where(
+        StoredFingerprint.persona == name, StoredFingerprint.version == min(version, 2**31 - 1)
+    )
+    found = db.exec(query).first()
+    if found is None:
+        raise Conflict(f"Persona {name!r} has no version {version}; see `voicedrift persona show`.")
+    return found

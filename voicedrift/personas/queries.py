@@ -1,0 +1,119 @@
+"""Looking at personas."""
+
+from datetime import datetime
+from itertools import combinations
+from typing import Any
+
+from pydantic import BaseModel, Field
+from sqlalchemy.orm import defer
+from sqlmodel import col, func, select
+
+from voicedrift.errors import Conflict, VoicedriftError
+from voicedrift.models import Persona, StoredFingerprint, Tally
+from voicedrift.models.database import reading
+from voicedrift.personas import builds, contracts, fingerprints
+from voicedrift.personas.recent import RecentTraffic, recent_traffic
+from voicedrift.schemas import Contract
+from voicedrift.voice import likeness
+
+
+class Version(BaseModel):
+    version: int
+    created_at: datetime
+    origin: str = Field(description="`build`, `settling`, `calibration` or `refit`.")
+    note: str | None
+    settles: bool = Field(description="Whether it still waits for its first live replies.")
+    embedder: str
+    dimension: int
+    replies: int
+
+
+class PersonaSummary(BaseModel):
+    name: str
+    contract: Contract
+    #: None until the first build has finished.
+    fingerprint_version: int | None
+    drifting_since: datetime | None
+
+
+class PersonaDetail(PersonaSummary):
+    health: dict[str, Any] | None
+    versions: list[Version]
+    recent: RecentTraffic
+    last_build: builds.BuildStatus | None
+    #: How many recoveries its live replies have had, and the share that ended in voice.
+    recoveries: int
+    recovery_rate: float | None
+
+
+class Likeness(BaseModel):
+    personas: tuple[str, str]
+    likeness: float
+
+
+def _summary(persona: Persona, version: int | None) -> dict[str, Any]:
+    return {
+        "name": persona.name,
+        "contract": contracts.contract_of(persona),
+        "fingerprint_version": version,
+        "drifting_since": persona.drifting_since,
+    }
+
+
+def summaries() -> list[PersonaSummary]:
+    active = col(StoredFingerprint.id) == Persona.fingerprint_id
+    query = select(Persona, StoredFingerprint.version).outerjoin(StoredFingerprint, active)
+    with reading() as db:
+        rows = db.exec(query).all()
+    return [PersonaSummary(**_summary(*row)) for row in sorted(rows, key=lambda row: row[0].name)]
+
+
+def detail(name: str) -> PersonaDetail:
+    bulky: Any = StoredFingerprint.data
+    versions = select(StoredFingerprint).where(StoredFingerprint.persona == name)
+    with reading() as db:
+        persona = db.get(Persona, name)
+        if persona is None:
+            raise contracts.unknown(name)
+        stored = db.exec(versions.options(defer(bulky)).order_by(col(StoredFingerprint.version)))
+        by_id = {row.id: row for row in stored}
+        last = builds.latest(db, name)
+        sums = select(func.sum(Tally.recoveries), func.sum(Tally.recovered))
+        recoveries, recovered = db.exec(sums.where(Tally.persona == name)).one()
+    active = by_id.get(persona.fingerprint_id or "")
+    recent = recent_traffic(name)
+    health = active and active.health | {"warnings": active.health["warnings"] + recent.warnings}
+    return PersonaDetail(
+        **_summary(persona, active.version if active else None),
+        health=health,
+        recent=recent,
+        versions=[Version.model_validate(row, from_attributes=True) for row in by_id.values()],
+        last_build=builds.status(last.id) if last else None,
+        recoveries=recoveries or 0,
+        recovery_rate=recovered / recoveries if recoveries else None,
+    )
+
+
+def require_fingerprint(name: str) -> None:
+    """Raises what scoring a reply for this persona would."""
+    with reading() as db:
+        contracts.snapshot_of(db, name)
+
+
+def compare(names: list[str]) -> list[Likeness]:
+    """Every pair of the named personas, or of all, most alike first."""
+    with reading() as db:
+        found = contracts.snapshots_of(db.connection(), names or None)
+    loaded = {}
+    for name, snapshot in sorted(found.items()):
+        if not isinstance(snapshot, VoicedriftError):
+            loaded[name] = fingerprints.load(snapshot.fingerprint_id)
+        elif names:
+            raise snapshot
+    if len(loaded) < 2:
+        raise Conflict("Comparing takes at least two personas with fingerprints.")
+    pairs = [
+        Likeness(personas=(a, b), likeness=likeness(loaded[a], loaded[b]))
+        for a, b in combinations(loaded, 2)
+    ]
+    return sorted(pairs, key=lambda pair: -pair.likeness)

@@ -1,0 +1,71 @@
+"""Changing a persona's contract, rolling it back, and removing it."""
+
+from sqlmodel import col, delete, select, update
+
+from voicedrift.errors import Conflict
+from voicedrift.models import Build, Member, PaidDistance, Persona, StoredFingerprint
+from voicedrift.models.database import reading, writing
+from voicedrift.personas import contracts, fingerprints
+from voicedrift.personas.recent import RecentTraffic, recent_traffic
+from voicedrift.schemas import Contract, ContractChange
+from voicedrift.voice.rules import without_allowed
+
+
+class ContractInForce(Contract):
+    recent: RecentTraffic
+
+
+def set_contract(name: str, change: ContractChange) -> ContractInForce:
+    with writing() as db:
+        persona = fingerprints.lock_persona(db, name)
+        contracts.amend(persona, change)
+    if change.allow and persona.fingerprint_id:
+        _unlearn_allowed(name)
+    return ContractInForce(**dict(contracts.contract_of(persona)), recent=recent_traffic(name))
+
+
+def _unlearn_allowed(name: str) -> None:
+    """A fingerprint that has learnt the required wording would miss it in every reply."""
+    with reading() as db:
+        snapshot = contracts.snapshot_of(db, name)
+    active = fingerprints.load(snapshot.fingerprint_id)
+    sources, lessons = (
+        tuple(one._replace(text=without_allowed(snapshot.rules, one.text)) for one in samples)
+        for samples in (active.sources, active.lessons)
+    )
+    if (sources, lessons) != (active.sources, active.lessons):
+        refitted = active.refit(sources, lessons)
+        note = "Fitted again without the required wording."
+        with writing() as db:
+            persona = fingerprints.lock_persona(db, name)
+            if persona.fingerprint_id == snapshot.fingerprint_id:
+                fingerprints.add_successor(db, persona, refitted, "refit", note, settles=True)
+
+
+def remove(name: str) -> None:
+    """Its verdicts stay until they are purged."""
+    own_builds = select(Build.id).where(Build.persona == name)
+    own_fingerprints = select(StoredFingerprint.id).where(StoredFingerprint.persona == name)
+    with writing() as db:
+        db.delete(fingerprints.lock_persona(db, name))
+        db.exec(delete(Member).where(col(Member.build_id).in_(own_builds)))
+        db.exec(delete(Build).where(col(Build.persona) == name))
+        db.exec(delete(PaidDistance).where(col(PaidDistance.fingerprint_id).in_(own_fingerprints)))
+        db.exec(delete(StoredFingerprint).where(col(StoredFingerprint.persona) == name))
+
+
+def rollback(name: str, version: int | None = None) -> None:
+    """Activate the given version, or the one that the active version replaced."""
+    with writing() as db:
+        persona = fingerprints.lock_persona(db, name)
+        previous = select(StoredFingerprint.previous_id).where(
+            StoredFingerprint.id == persona.fingerprint_id
+        )
+        target = (
+            db.scalar(previous)
+            if version is None
+            else fingerprints.find_version(db, name, version)[0]
+        )
+        if target is None:
+            raise Conflict(f"Persona {name!r} has no earlier fingerprint to roll back to.")
+        db.exec(update(Persona).where(col(Persona.name) == name).values(fingerprint_id=target))

@@ -1,0 +1,1 @@
+"""Rewriting a drifted reply, and deciding whether the rewrite may ship."""

@@ -1,0 +1,103 @@
+"""Accepting, retrying and labelling the replies that the database holds."""
+
+import time
+from collections.abc import Sequence
+
+from sqlalchemy import Update
+from sqlmodel import Session, col, func, select, update
+
+from voicedrift import limits
+from voicedrift.coordination import leases
+from voicedrift.coordination.batching import Batcher
+from voicedrift.errors import Overloaded, VoicedriftError, WorkFailed
+from voicedrift.models import Reply
+from voicedrift.models.database import insert, writing
+from voicedrift.personas.contracts import snapshots_of
+from voicedrift.replies import queries, scoring, store
+from voicedrift.schemas import Submission
+from voicedrift.settings import settings
+
+
+def accept(replies: Sequence[Submission]) -> None:
+    """Store all or none. From here on the sweep sees to it that each gets a verdict."""
+    waiting = select(func.count()).where(col(Reply.due_at).is_not(None))
+    with writing() as db:
+        for snapshot in snapshots_of(
+            db.connection(), {reply.persona for reply in replies}
+        ).values():
+            if isinstance(snapshot, VoicedriftError):
+                raise snapshot
+        if db.exec(waiting).one() >= settings().max_backlog:
+            raise Overloaded.backlog(settings().max_backlog)
+        for conflict in _store(db, replies, due_at=time.time() + leases.RESEND_SECONDS):
+            raise store.conflict(conflict.id)
+
+
+def adopt(replies: Sequence[Submission]) -> None:
+    """Take over replies whose task was lost. Nobody hears of a conflict, so it is kept."""
+    with writing() as db:
+        conflicts = _store(db, replies, due_at=time.time())
+    keep_conflicts(conflicts)
+
+
+def _store(db: Session, replies: Sequence[Submission], due_at: float) -> list[Submission]:
+    """Returns those whose id belongs to another text."""
+    batch = [
+        store.open_record(reply, due_at=due_at) for reply in sorted(replies, key=lambda r: r.id)
+    ]
+    if batch:
+        db.connection().execute(insert(Reply).on_conflict_do_nothing(), [*map(vars, batch)])
+    stored = store.read(db.connection(), {reply.id for reply in replies})
+    conflicts = [reply for reply in replies if stored[reply.id].digest != store.digest(reply)]
+    failed = [row.id for row in stored.values() if row.state == "failed"]
+    if again := set(failed) - {reply.id for reply in conflicts}:
+        db.exec(_reopen(due_at).where(col(Reply.id).in_(again)))
+    return conflicts
+
+
+def keep_conflicts(replies: Sequence[Submission]) -> None:
+    """Record them as failures under ids of their own, which a retry then scores."""
+    failures = {}
+    for reply in replies:
+        own_id = f"{reply.id[: limits.ID_CHARS - 9]}~{store.digest(reply)[:8]}"
+        renamed = reply.model_copy(update={"id": own_id})
+        failures[own_id] = scoring.failure(renamed, store.conflict(reply.id))
+    if failures:
+        with writing() as db:
+            store.write(db.connection(), list(failures.values()))
+
+
+def retry(reply_id: str) -> list[tuple[Submission, scoring.Scored]]:
+    """Score a stored reply, counting the workers it takes down."""
+    with leases.lease(Reply, reply_id, Reply.state == "pending") as row:
+        if row is None:
+            return []
+        reply = Submission.model_validate_json(str(row.submission))
+        if leases.keeps_crashing(row):
+            with writing() as db:
+                store.write(db.connection(), [scoring.failure(reply, WorkFailed(leases.CRASHED))])
+            raise WorkFailed(leases.CRASHED)
+        if leases.runs_alone(row):
+            return [(reply, scoring.score([scoring.Request(reply)])[0])]
+        return [(reply, _score_together(scoring.Request(reply)))]
+
+
+_score_together = Batcher(scoring.score)
+
+
+def reopen_failures() -> int:
+    """Hand every failed reply back to the sweep. Returns how many."""
+    with writing() as db:
+        return db.exec(_reopen(time.time()).where(col(Reply.error).is_not(None))).rowcount
+
+
+def _reopen(due_at: float) -> Update:
+    again = {"state": "pending", "error": None, "error_code": None, "created_at": time.time()}
+    return update(Reply).where(col(Reply.state) == "failed").values(**again, due_at=due_at)
+
+
+def set_label(reply_id: str, label: bool | None) -> queries.Transcript:
+    """True is in voice, false is off voice, and None takes the label away."""
+    with writing() as db:
+        db.exec(update(Reply).where(queries.is_decided(reply_id)).values(label=label))
+    return queries.transcript(reply_id)

@@ -1,0 +1,128 @@
+"""Conversations and personas that slide out of voice over several replies.
+
+Each look starts again from the stored scores in the order they were said, so replies that arrived
+late or twice give the same episodes. Only a suspect reply calls for a look.
+"""
+
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from sqlmodel import Session, col, select, update
+
+from voicedrift.models import Persona, Reply
+from voicedrift.models.database import reading, writing
+from voicedrift.personas import settling
+from voicedrift.voice import episodes
+from voicedrift.webhooks import events
+
+# Long enough for replies sent together to have all arrived.
+_ARRIVAL_SECONDS = 2
+_REPLIES_A_LOOK = 500
+
+
+def when_to_watch(voice_score: float | None) -> float | None:
+    return time.time() + _ARRIVAL_SECONDS if (voice_score or 0) > episodes.SUSPECT else None
+
+
+def watch(*, wait: bool = True) -> tuple[bool, bool]:
+    """Look at the next suspects. Returns whether a webhook is due, and whether more wait."""
+    until = time.time() + (0 if wait else _ARRIVAL_SECONDS)
+    query = select(Reply.id, Reply.persona, Reply.conversation_id).where(
+        col(Reply.watch_at) <= until
+    )
+    with reading() as db:
+        suspects = db.exec(query.order_by(col(Reply.watch_at)).limit(_REPLIES_A_LOOK)).all()
+        personas = {row[1] for row in suspects} | _busy_and_drifting(db)
+        if not personas:
+            return False, False
+        conversations = {(persona, name) for _, persona, name in suspects if name}
+        found = _conversation_events(db, conversations)
+        windows = {persona: _latest(db, persona) for persona in personas}
+    # Or new subjects would raise an alarm just before the persona settles on them.
+    provisional = {persona: settling.provisional_scores(persona) for persona in personas}
+    with writing() as db:
+        for persona in sorted(windows):
+            found += _persona_events(db, persona, windows[persona], provisional[persona])
+        # Rows that a worker is writing are left for the next look rather than waited for.
+        seen = select(Reply.id).where(col(Reply.id).in_([row[0] for row in suspects]))
+        free = col(Reply.id).in_(seen.with_for_update(skip_locked=True))
+        db.exec(update(Reply).where(free).values(watch_at=None))
+        return events.announce(db.connection(), found), len(suspects) == _REPLIES_A_LOOK
+
+
+def _busy_and_drifting(db: Session) -> set[str]:
+    """A return to voice brings no suspects, yet it ends an episode."""
+    lately = select(Reply.id).where(
+        Reply.persona == Persona.name, Reply.created_at > time.time() - 15
+    )
+    drifting = col(Persona.drifting_since).is_not(None)
+    return set(db.exec(select(Persona.name).where(drifting, lately.exists())))
+
+
+def in_order(replies: Sequence[Any]) -> list[Any]:
+    """By turn if they all have one, else by when they were said."""
+    by_turn = all(reply.turn is not None for reply in replies)
+    return sorted(replies, key=lambda reply: (by_turn and reply.turn, reply.said_at, reply.id))
+
+
+def _judged() -> Any:
+    columns: list[Any] = [Reply.id, Reply.turn, Reply.said_at, Reply.voice_score, Reply.created_at]
+    return select(*columns).where(col(Reply.voice_score).is_not(None))
+
+
+def _conversation_events(db: Session, conversations: set[tuple[str, str]]) -> list[events.NewEvent]:
+    by_key: dict[tuple[str, str], list[Any]] = {key: [] for key in conversations}
+    query = _judged().add_columns(Reply.persona, Reply.conversation_id)
+    names = {name for _, name in conversations}
+    for row in db.exec(query.where(col(Reply.conversation_id).in_(names))):
+        by_key.get((row.persona, row.conversation_id), []).append(row)
+    found = []
+    for (persona, name), unordered in sorted(by_key.items()):
+        replies = in_order(unordered)
+        drifts = episodes.conversation_episodes([reply.voice_score for reply in replies])
+        for number, episode in enumerate(drifts, 1):
+            data = {"persona": persona, "conversation_id": name, "episode": number}
+            data |= _describe(replies, episode)
+            found.append(
+                events.NewEvent("conversation.drifted", f"{name}:{number}", data, persona, name)
+            )
+    return found
+
+
+def _latest(db: Session, persona: str) -> list[Any]:
+    query = _judged().where(Reply.persona == persona).order_by(col(Reply.created_at).desc())
+    found = db.exec(query.limit(episodes.PERSONA_WINDOW))
+    return sorted(found, key=lambda reply: (reply.said_at, reply.id))
+
+
+def _persona_events(
+    db: Session, name: str, replies: list[Any], provisional: dict[str, float]
+) -> list[events.NewEvent]:
+    persona = db.get(Persona, name, with_for_update=True)
+    if persona is None:
+        return []
+    drifts = episodes.persona_episodes([provisional.get(r.id, r.voice_score) for r in replies])
+    # The window slides, so the same episode can seem to start later than it did the last time.
+    new = [each for each in drifts if replies[each.start].created_at > persona.announced_until]
+    if persona.drifting_since is not None and new == drifts:
+        new = new[1:]
+    if drifts:
+        covered = max(reply.created_at for reply in replies[: drifts[-1].end])
+        persona.announced_until = max(persona.announced_until, covered)
+    if not drifts or drifts[-1].end is not None:
+        persona.drifting_since = None
+    elif new or persona.drifting_since is None:
+        persona.drifting_since = replies[drifts[-1].start].said_at
+    described = [{"persona": name} | _describe(replies, episode) for episode in new]
+    return [
+        events.NewEvent("persona.drifted", data["first_reply_id"], data, name) for data in described
+    ]
+
+
+def _describe(replies: list[Any], episode: episodes.Episode) -> dict[str, Any]:
+    return {
+        "first_reply_id": replies[episode.start].id,
+        "alarm_reply_id": replies[episode.alarm].id,
+        "scores": [reply.voice_score for reply in replies[episode.start : episode.alarm + 1]][-50:],
+    }

@@ -1,0 +1,70 @@
+"""Distances from a remote embedder, kept so that no text is paid for twice."""
+
+import hashlib
+from collections.abc import Sequence
+from itertools import islice
+
+from sqlmodel import Session, col, delete, select
+
+from voicedrift import providers
+from voicedrift.errors import VoicedriftError
+from voicedrift.models import PaidDistance
+from voicedrift.models.database import insert, reading, writing
+from voicedrift.personas import measurement
+from voicedrift.personas.contracts import Snapshot
+from voicedrift.personas.measurement import Distance
+from voicedrift.runs.outages import outlast_outage
+from voicedrift.voice.rules import without_allowed
+
+#: A fingerprint's id and a text's digest.
+Key = tuple[str, str]
+
+
+def key_of(terms: Snapshot, text: str) -> Key:
+    scored = without_allowed(terms.rules, text).encode()
+    return terms.fingerprint_id, hashlib.blake2b(scored, digest_size=16).hexdigest()
+
+
+def known(keys: Sequence[Key]) -> dict[Key, Distance]:
+    query = select(PaidDistance.fingerprint_id, PaidDistance.digest, PaidDistance.distance).where(
+        col(PaidDistance.fingerprint_id).in_({key[0] for key in keys}),
+        col(PaidDistance.digest).in_({key[1] for key in keys}),
+    )
+    with reading() as db:
+        return {(fingerprint, digest): distance for fingerprint, digest, distance in db.exec(query)}
+
+
+def distances(texts: Sequence[str], terms: Sequence[Snapshot]) -> list[Distance]:
+    keys = [key_of(term, text) for text, term in zip(texts, terms, strict=True)]
+    found = known(keys)
+    missing = {key: place for place, key in enumerate(keys) if key not in found}
+    vendor, places = providers.embedder().vendor, iter(missing.values())
+    assert vendor, "Only a remote embedder is paid."
+    # A request at a time, so that a failure of the next one wastes nothing.
+    for batch in vendor.batches(texts[place] for place in missing.values()):
+        asked = list(islice(places, len(batch)))
+        answers = measurement.remote_distances(batch, [terms[place] for place in asked], live=False)
+        bought = dict(zip((keys[place] for place in asked), answers, strict=True))
+        _keep(bought)
+        found |= bought
+    return [found[key] for key in keys]
+
+
+@outlast_outage
+def _keep(bought: dict[Key, Distance]) -> None:
+    rows = [
+        {"fingerprint_id": key[0], "digest": key[1], "distance": bought[key]}
+        for key in sorted(bought)
+        if not isinstance(bought[key], VoicedriftError)
+    ]
+    if rows:
+        with writing() as db:
+            db.connection().execute(insert(PaidDistance).on_conflict_do_nothing(), rows)
+
+
+def forget(db: Session, keys: Sequence[Key]) -> None:
+    for fingerprint_id in {key[0] for key in keys}:
+        digests = col(PaidDistance.digest).in_([key[1] for key in keys if key[0] == fingerprint_id])
+        db.exec(
+            delete(PaidDistance).where(col(PaidDistance.fingerprint_id) == fingerprint_id, digests)
+        )
