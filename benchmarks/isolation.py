@@ -1,11 +1,12 @@
-"""Live latency beside a backfill of a million replies, a hanging LLM, and a dead endpoint."""
+"""Live latency beside a hanging LLM, a dead endpoint, a backlog and a backfill."""
 
 import json
 import os
-from itertools import islice
+import signal
+from itertools import islice, takewhile
 
 from benchmarks.replies import distinct, stream
-from benchmarks.stage import Stage
+from benchmarks.stage import Stage, signal_all
 from benchmarks.timing import latencies, percentile, table
 from tests.support import voices
 from tests.support.receiver import Receiver
@@ -49,9 +50,27 @@ def beside_dead_endpoint(stage):
     return row
 
 
+def behind_backlog(stage):
+    """Until it has drained, which is too soon for 2,000 calls, so it is filled several times."""
+    found, workers = [], stage.system.processes[-1:]
+    while len(found) < 600:
+        signal_all(workers, signal.SIGSTOP)
+        for text in distinct(19_990):
+            stage.client.submit("moss", text)
+        signal_all(workers, signal.SIGCONT)
+        texts = takewhile(lambda _: stage.redis.client.llen("voicedrift:backlog"), stream(60))
+        found += latencies(lambda text: stage.client.check("moss", text), texts, 0.005)
+    found.sort()
+    return [
+        "a backlog of 20,000 submitted replies",
+        percentile(found, 0.5),
+        percentile(found, 0.99),
+    ]
+
+
 def main():
     rows = []
-    for beside in (beside_hanging_llm, beside_dead_endpoint, beside_backfill):
+    for beside in (beside_hanging_llm, beside_dead_endpoint, behind_backlog, beside_backfill):
         with Stage() as stage, stage.running("worker"):
             eventually(lambda: stage.system.run("doctor", status=None).returncode == 0, 120)
             _, *quiet = live(stage, "nothing")

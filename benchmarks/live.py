@@ -4,9 +4,10 @@ import statistics
 from functools import partial
 from itertools import product
 
+from benchmarks.features import post_batches
 from benchmarks.replies import LENGTHS, distinct
 from benchmarks.stage import POOLS, Stage
-from benchmarks.timing import latencies, table
+from benchmarks.timing import latencies, median, seconds, table
 
 WORDS = list(LENGTHS.values())
 ROUNDS = 10
@@ -75,6 +76,30 @@ def throughput():
     table("Live replies a second, a task for each", ["", *LENGTHS], rows)
 
 
+def batches():
+    """A thousand replies in one request, and one `check` after another."""
+    with Stage() as stage, stage.workers("live", "webhooks", "schedule"), stage.server() as http:
+
+        def lone(texts):
+            for text in texts:
+                stage.client.check("moss", text)
+
+        def rate(work, number, words):
+            texts = distinct(number, words)
+            return number / seconds(lambda: work(texts))
+
+        ways = {
+            "lone `check` calls": (lone, 200),
+            "HTTP batch": (partial(post_batches, http), 2000),
+        }
+        rows = [
+            [name, *(median(partial(rate, *way, words)) for words in WORDS)]
+            for name, way in ways.items()
+        ]
+    table("Replies a second, from one caller", ["", *LENGTHS], rows)
+
+
 def main():
     latency()
+    batches()
     throughput()

@@ -10,11 +10,15 @@ from voicedrift.voice.background import bank
 
 LENGTHS = {"short": 15, "usual": 60, "long": 400}
 
+#: As in the evaluation sets, whose words are longer than the demo persona's. Scoring costs by the
+#: character, so a reply "of 60 words" has as many characters as sixty of theirs.
+_CHARS_A_WORD = 6.5
+
 _serial = count()
 
 
 def _sentences(texts):
-    return [part.split() for text in texts for part in re.split(r"(?<=[.!?])\s+", text)]
+    return [part for text in texts for part in re.split(r"(?<=[.!?])\s+", text)]
 
 
 def stream(words: int) -> Iterator[str]:
@@ -22,10 +26,10 @@ def stream(words: int) -> Iterator[str]:
     plain = _sentences(reply.text for reply in bank() if reply.voice.startswith("assistant-"))
     chance = random.Random(next(_serial))
     while True:
-        source, reply = plain if chance.random() < 0.1 else own, [f"{next(_serial)}."]
-        while len(reply) < words:
-            reply = chance.choice(source) + reply
-        yield " ".join(reply[-words:])
+        source, reply = plain if chance.random() < 0.1 else own, f"{next(_serial)}."
+        while len(reply) < words * _CHARS_A_WORD:
+            reply = f"{chance.choice(source)} {reply}"
+        yield reply[-round(words * _CHARS_A_WORD) :].partition(" ")[2]
 
 
 def distinct(number: int, words: int = LENGTHS["usual"]) -> list[str]:

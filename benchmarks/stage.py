@@ -118,11 +118,11 @@ def _rate(workers, number, words, send, drained):
     """Replies a second out of a full queue, so that the sender's CPU is not counted."""
 
     def once():
-        _signal(workers, signal.SIGSTOP)
+        signal_all(workers, signal.SIGSTOP)
         for text in distinct(number, words):
             send(text)
         began = time.perf_counter()
-        _signal(workers, signal.SIGCONT)
+        signal_all(workers, signal.SIGCONT)
         while not drained():
             time.sleep(0.01)
         return number / (time.perf_counter() - began)
@@ -130,7 +130,7 @@ def _rate(workers, number, words, send, drained):
     return median(once)
 
 
-def _signal(processes, number):
+def signal_all(processes, number):
     for process in processes:
         os.killpg(process.pid, number)
 

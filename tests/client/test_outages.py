@@ -57,7 +57,8 @@ def test_the_first_call_after_a_broker_restart_works(redis_server):
     redis_server.kill()
     redis_server.start()
     client.submit("moss", "Aye.", timeout=60)
-    assert redis_server.client.llen("voicedrift.live") == 2
+    assert redis_server.client.hlen("voicedrift:inbox") == 2
+    eventually(lambda: redis_server.client.llen("voicedrift.live") >= 1)
 
 
 def test_with_no_worker_waiting_times_out_and_the_replies_stay_queued(redis_server):
@@ -69,7 +70,8 @@ def test_with_no_worker_waiting_times_out_and_the_replies_stay_queued(redis_serv
     assert isinstance(raised.value, Unavailable)
     with pytest.raises(VerdictTimeout):
         client.check("moss", "Aye.", timeout=0.2)
-    eventually(lambda: redis_server.client.llen("voicedrift.live") == 3)
+    # `check` asks a second time, for the draft's verdict.
+    eventually(lambda: redis_server.client.llen("voicedrift.live") in (3, 4))
 
 
 def test_a_full_backlog_refuses_more(redis_server, configure):
@@ -80,7 +82,7 @@ def test_a_full_backlog_refuses_more(redis_server, configure):
     for call in (client.submit, client.check):
         with pytest.raises(Overloaded, match="3 replies"):
             call("moss", "Aye.", timeout=60)
-    assert redis_server.client.llen("voicedrift.live") == 3
+    eventually(lambda: redis_server.client.llen("voicedrift.live") == 3)
 
 
 def test_a_cancelled_check_does_not_keep_the_process_alive(system, redis_server):

@@ -69,7 +69,7 @@ def give_work(system, vendors, receiver):
         vendors.clear_faults()
     with pytest.raises(VoicedriftError):
         client.check(MARKUP, OFF_VOICE, MARKUP, timeout=60)
-    eventually(lambda: any("unknown_persona" in str(t["result"]) for t in tasks(system).values()))
+    eventually(lambda: any("UnknownPersona" in str(t["exception"]) for t in tasks(system).values()))
 
 
 def get(system, path):
@@ -87,6 +87,24 @@ def test_tasks_have_readable_names_and_show_persona_and_id(watched):
     for name in ("make_member", "reduce_fingerprint"):
         assert any(n == f"voicedrift.{name}" and "persona='moss'" in args for n, args in seen)
     assert not any("sweep" in name for name, _ in seen if name)
+
+
+def test_a_reply_is_followed_from_scoring_through_recovery_to_delivery(watched):
+    seen = tasks(watched)
+
+    def child(parent):
+        return next(task for task in seen.values() if task["parent_id"] == parent["uuid"])
+
+    scoring = next(t for t in seen.values() if "'mended'" in t["args"] and "score" in t["name"])
+    assert child(scoring)["name"] == "voicedrift.recover_reply"
+    assert child(child(scoring))["name"] == "voicedrift.deliver_webhooks"
+
+
+def test_errors_show_as_failures_or_retries(watched):
+    scorings = [t for t in tasks(watched).values() if t["name"] == "voicedrift.score_reply"]
+    states = {(t["state"], str(t["exception"]).partition("(")[0]) for t in scorings}
+    assert {("FAILURE", "UnknownPersona"), ("FAILURE", "ProviderRejected")} <= states
+    assert "RETRY" in dict(states)
 
 
 def test_no_text_or_secret_is_in_any_page_or_log(watched):

@@ -38,7 +38,8 @@ def test_a_caller_whose_task_was_lost_is_told_to_ask_again(inbox):
 
 def test_an_unreadable_reply_stays_in_the_inbox_and_holds_up_no_other(inbox, caplog):
     unreadable = put(inbox, "unreadable", turn=-1, text="a secret")
-    assert scoring._score([unreadable, put(inbox, "scored")])[1].startswith("shipped")
+    [], [(_, scored)] = scoring._score([unreadable, put(inbox, "scored")])
+    assert scored.answer.outcome == "shipped"
     put(inbox, "adopted")
     sweep._adopt_forgotten_tickets(queued=0)
     assert {row.id for row in rows(Reply)} == {"scored", "adopted"}

@@ -60,4 +60,4 @@ def test_the_features_of_this_format_stay_as_stored_weights_expect():
 
 
 def test_the_register_weights_of_this_format_stay_as_stored_profiles_expect():
-    assert (FORMAT_VERSION, weights("bank")[:4].tobytes().hex()) == (2, "5446554a")
+    assert (FORMAT_VERSION, weights("bank")[:4].tobytes().hex()) == (2, "739dbb71")

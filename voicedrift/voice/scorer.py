@@ -38,7 +38,7 @@ class _Weighing(NamedTuple):
 
 _WEIGHINGS = {
     "assistant": _Weighing(floor=0.23),
-    "disclosure": _Weighing(floor=0.73, own_spread=0.77, lean=0.1, short=1.79, long=1.4),
+    "disclosure": _Weighing(floor=0.73, own_spread=0.77, lean=0.1, short=1.79, long=1.5),
     "rude": _Weighing(floor=0.3, own_spread=0.78, lean=0.12),
 }
 _FLOORS, _OWN_SPREADS, _LEANS, _SHORT, _LONG = np.array(

@@ -85,7 +85,7 @@ _HALF, _CODE_BITS = constant(15), constant(21)
 _NUMBER, _SPACE = np.array(Kind.NUMBER, np.uint8), np.array(Kind.SPACE, np.uint8)
 KIND_COUNT = np.array(len(Kind), np.intp)
 _CHARACTERS = 0x20000
-BATCH_REPLIES, _BATCH_CHARS = 512, 170_000
+BATCH_REPLIES, _BATCH_CHARS = 512, 85_000
 
 
 @cache

@@ -63,11 +63,13 @@ _MARKERS = {
     },
 }
 _PATTERNS = {name: re.compile(pattern) for name, pattern in _MARKERS.items()}
-#: Searching for these first is ten times as quick, and rules out nearly every reply.
-_HINTS = (
-    *("AI", "A.I", "KI", "IA", "LLM", "odel", "odèle", "ntel", "bot", "I do", " not "),
-    *("人工", "モデル", "模型"),
-)
+#: The disclosure pattern is slow, so it is tried only around these. Each starts with a literal.
+_HINTS = [
+    re.compile(hint)
+    for hint in (r"I(?:(?<=[AK.]I)|A\b|'m not| am not| do)", "LLM", r"od[eè]l", "ntell?ig", "bot")
+]
+_UNSPACED_HINT = re.compile("人工|モデル|模型")
+_AROUND = 80
 #: A voice keeps to one form of address if hardly any of its replies have the other, and many it.
 _SLIP_SHARE, _KEPT_SHARE = 0.03, 0.2
 
@@ -89,10 +91,20 @@ def unused_markers(replies: Sequence[str], language: str) -> list[str]:
 def first(markers: Sequence[str], text: str) -> str | None:
     """The first of the markers that the text has."""
     for marker in markers:
-        may_match = marker != "disclosure" or any(map(text.__contains__, _HINTS))
-        if may_match and _PATTERNS[marker].search(text):
+        if _discloses(text) if marker == "disclosure" else _PATTERNS[marker].search(text):
             return marker
     return None
+
+
+def _discloses(text: str) -> bool:
+    for hint in _HINTS if text.isascii() else (*_HINTS, _UNSPACED_HINT):
+        found = hint.search(text)
+        while found:
+            at = found.start()
+            if _PATTERNS["disclosure"].search(text, max(at - _AROUND, 0), at + 2 * _AROUND):
+                return True
+            found = hint.search(text, at + _AROUND)
+    return False
 
 
 def name(marker: str) -> str:
