@@ -3,19 +3,19 @@
 from voicedrift.models.operations import ApiKey, ProviderUse
 from voicedrift.models.personas import Build, Member, Persona, PlainReply, StoredFingerprint
 from voicedrift.models.replies import Reply, ReplyRecord, Tally
-from voicedrift.models.runs import Chunk, PaidDistance, Run
+from voicedrift.models.runs import CachedDistance, Chunk, Run
 from voicedrift.models.webhooks import Attempt, Delivery, Endpoint, Event
 
 __all__ = [
     "ApiKey",
     "Attempt",
     "Build",
+    "CachedDistance",
     "Chunk",
     "Delivery",
     "Endpoint",
     "Event",
     "Member",
-    "PaidDistance",
     "Persona",
     "PlainReply",
     "ProviderUse",

@@ -4,7 +4,7 @@ from typing import Any
 
 from sqlalchemy import Index, Table, text
 from sqlalchemy.orm import registry
-from sqlmodel import SQLModel
+from sqlmodel import Field, SQLModel
 
 
 class Row(SQLModel, registry=registry()):
@@ -27,6 +27,11 @@ class Work(Leased):
 
 def table_of(model: type[Row]) -> Table:
     return Row.metadata.tables[str(model.__tablename__)]
+
+
+def child_of(column: str, **options: Any) -> Any:
+    """A foreign key to `column`. The row is deleted with its parent."""
+    return Field(foreign_key=column, ondelete="CASCADE", **options)
 
 
 def partial_index(name: str, *columns: str, where: str) -> Any:

@@ -4,14 +4,14 @@ import os
 import sqlite3
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from sqlalchemy import URL, Connection, Engine, create_engine, event, exc, make_url
-from sqlmodel import Session
+from sqlmodel import Session, select
 
 from voicedrift.errors import BadSetting, DatabaseUnavailable, InvalidInput
 from voicedrift.models import schema
@@ -70,6 +70,10 @@ class _Database:
     def _migrate(self) -> None:
         with self._migrating, self.engine.connect() as connection:
             if not self._migrated and not schema.is_current(connection):
+                if self.is_sqlite:
+                    # SQLite alters a table by copying and dropping it, and a drop would cascade.
+                    connection.detach()  # So that nothing else gets this connection.
+                    connection.exec_driver_sql("PRAGMA foreign_keys = OFF")
                 self._begin(connection)
                 schema.upgrade(connection)
                 connection.exec_driver_sql("COMMIT")
@@ -102,6 +106,7 @@ def _sqlite(url: URL) -> Engine:
                 time.sleep(0.05)
         connection.execute("PRAGMA synchronous = FULL")
         connection.execute("PRAGMA secure_delete = ON")
+        connection.execute("PRAGMA foreign_keys = ON")
 
     return engine
 
@@ -175,6 +180,12 @@ def writing() -> Iterator[Session]:
 
 def _session(connection: Connection) -> Session:
     return Session(connection, expire_on_commit=False, join_transaction_mode="rollback_only")
+
+
+def lock_existing(db: Session, column: Any, keys: Collection[str]) -> set[str]:
+    """The keys whose rows exist. None of them can be deleted until the transaction ends."""
+    found = select(column).where(column.in_(keys))
+    return set(db.exec(found.with_for_update(read=True, key_share=True)))
 
 
 def insert(model: type[Row]) -> Any:

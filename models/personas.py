@@ -6,7 +6,7 @@ from typing import Any
 from sqlalchemy import JSON, UniqueConstraint
 from sqlmodel import Field
 
-from voicedrift.models.base import Row, Work
+from voicedrift.models.base import Row, Work, child_of
 from voicedrift.schemas import new_id
 
 
@@ -34,7 +34,7 @@ class StoredFingerprint(Row, table=True):
     __table_args__ = (UniqueConstraint("persona", "version"),)
 
     id: str = Field(default_factory=new_id, primary_key=True)
-    persona: str
+    persona: str = child_of("voicedrift_persona.name")
     version: int
     created_at: float = Field(default_factory=time.time)
     #: `build`, `settling`, `calibration`, or `refit` after a change of required wording.
@@ -58,7 +58,7 @@ class Build(Work, table=True):
     __tablename__ = "voicedrift_build"
 
     id: str = Field(default_factory=new_id, primary_key=True)
-    persona: str = Field(index=True)
+    persona: str = child_of("voicedrift_persona.name", index=True)
     created_at: float = Field(default_factory=time.time)
     #: `building`, `finished` or `failed`.
     state: str = "building"
@@ -78,7 +78,7 @@ class Member(Work, table=True):
     __tablename__ = "voicedrift_member"
 
     id: str = Field(primary_key=True)
-    build_id: str = Field(index=True)
+    build_id: str = child_of("voicedrift_build.id", index=True)
     #: `scenario`, `example`, `moment` for one that the LLM invents, or `plain` for the LLM's
     #: answer with no persona.
     kind: str

@@ -6,7 +6,7 @@ from typing import Any
 from sqlalchemy import JSON
 from sqlmodel import Field
 
-from voicedrift.models.base import Leased, Row, Work, partial_index
+from voicedrift.models.base import Leased, Row, Work, child_of, partial_index
 from voicedrift.schemas import new_id
 
 
@@ -37,9 +37,9 @@ class Chunk(Work, table=True):
     __table_args__ = (partial_index("voicedrift_chunk_open", "number", where="due_at IS NOT NULL"),)
 
     id: str = Field(primary_key=True)
-    run_id: str = Field(index=True)
+    run_id: str = child_of("voicedrift_run.id", index=True)
     number: int
-    #: Of its records and terms, which decide its results.
+    #: Of its records and snapshots, which decide its results.
     digest: str
     #: When its oldest reply was first stored.
     stored_at: float = Field(index=True)
@@ -49,7 +49,7 @@ class Chunk(Work, table=True):
     alerts: int = 0
     #: Replies that the embedder refused.
     failed: int = 0
-    #: Its personas' fingerprints and contracts as they stood when the run began.
+    #: Each persona's `Snapshot`: its fingerprint and contract when the run began.
     terms: dict[str, dict[str, Any]] = Field(sa_type=JSON)
     #: Short hashes of its conversation ids, so that finding one reads no text.
     conversations: str
@@ -58,11 +58,11 @@ class Chunk(Work, table=True):
     records: bytes
 
 
-class PaidDistance(Row, table=True):
+class CachedDistance(Row, table=True):
     """What a remote embedder said of a text. A distance is a hundredth the size of a vector."""
 
     __tablename__ = "voicedrift_paid_distance"
 
-    fingerprint_id: str = Field(primary_key=True)
+    fingerprint_id: str = child_of("voicedrift_fingerprint.id", primary_key=True)
     digest: str = Field(primary_key=True)
     distance: float

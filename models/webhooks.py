@@ -6,7 +6,7 @@ from typing import Any
 from sqlalchemy import JSON, Index
 from sqlmodel import Field
 
-from voicedrift.models.base import Leased, Row, partial_index
+from voicedrift.models.base import Leased, Row, child_of, partial_index
 from voicedrift.schemas import new_id
 
 
@@ -61,8 +61,8 @@ class Delivery(Row, table=True):
 
     #: Sent as `webhook-id` on every attempt.
     id: str = Field(primary_key=True)
-    endpoint_id: str
-    event_id: str = Field(index=True)
+    endpoint_id: str = child_of("voicedrift_endpoint.id")
+    event_id: str = child_of("voicedrift_event.id", index=True)
     created_at: float = Field(index=True)
     #: `pending`, `delivered` or `dead`.
     state: str = "pending"
@@ -77,7 +77,7 @@ class Attempt(Row, table=True):
     __tablename__ = "voicedrift_attempt"
 
     id: str = Field(default_factory=new_id, primary_key=True)
-    delivery_id: str = Field(index=True)
+    delivery_id: str = child_of("voicedrift_delivery.id", index=True)
     created_at: float
     seconds: float
     status: int | None = None

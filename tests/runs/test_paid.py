@@ -7,7 +7,7 @@ import pytest
 from tests.runs.steps import Listed, feed, numbered, rescore, verdicts, work
 from tests.support import services
 from voicedrift.errors import WorkFailed
-from voicedrift.models import Chunk, PaidDistance
+from voicedrift.models import CachedDistance, Chunk
 from voicedrift.operations import purge
 from voicedrift.runs import packing
 from voicedrift.runs import service as run_service
@@ -42,7 +42,7 @@ def test_a_rerun_or_another_threshold_pays_only_for_new_texts(voyage):
     assert [v["distance"] for v in again[2:]] == [v["distance"] for v in first]
     assert list(sent(voyage).values()) == [1] * 14
     purge.purge(purge.Selection(persona="moss"))
-    assert services.rows(PaidDistance) == []
+    assert services.rows(CachedDistance) == []
 
 
 def test_a_spent_quota_fails_the_run_and_the_resume_buys_only_the_rest(voyage, monkeypatch):

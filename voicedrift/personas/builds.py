@@ -150,6 +150,7 @@ def _store(
     if sources.prompt and all(member["kind"] == "example" for member in members):
         build.notes = ["No LLM is configured, so only the examples were used, not the prompt."]
     db.add(build)
+    db.flush()  # Its members refer to it.
     db.add_all(
         Member(id=f"{build.id}:{number:04}", build_id=build.id, due_at=now, **member)
         for number, member in enumerate(members)

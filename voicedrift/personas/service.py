@@ -1,9 +1,9 @@
 """Changing a persona's contract, rolling it back, and removing it."""
 
-from sqlmodel import col, delete, select, update
+from sqlmodel import col, select, update
 
 from voicedrift.errors import Conflict
-from voicedrift.models import Build, Member, PaidDistance, Persona, StoredFingerprint
+from voicedrift.models import Persona, StoredFingerprint
 from voicedrift.models.database import reading, writing
 from voicedrift.personas import contracts, fingerprints
 from voicedrift.personas.recent import RecentTraffic, recent_traffic
@@ -43,15 +43,9 @@ def _unlearn_allowed(name: str) -> None:
 
 
 def remove(name: str) -> None:
-    """Its verdicts stay until they are purged."""
-    own_builds = select(Build.id).where(Build.persona == name)
-    own_fingerprints = select(StoredFingerprint.id).where(StoredFingerprint.persona == name)
+    """Delete it with its builds and fingerprints. Its verdicts stay until they are purged."""
     with writing() as db:
         db.delete(fingerprints.lock_persona(db, name))
-        db.exec(delete(Member).where(col(Member.build_id).in_(own_builds)))
-        db.exec(delete(Build).where(col(Build.persona) == name))
-        db.exec(delete(PaidDistance).where(col(PaidDistance.fingerprint_id).in_(own_fingerprints)))
-        db.exec(delete(StoredFingerprint).where(col(StoredFingerprint.persona) == name))
 
 
 def rollback(name: str, version: int | None = None) -> None:

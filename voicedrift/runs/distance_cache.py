@@ -8,8 +8,8 @@ from sqlmodel import Session, col, delete, select
 
 from voicedrift import providers
 from voicedrift.errors import VoicedriftError
-from voicedrift.models import PaidDistance
-from voicedrift.models.database import insert, reading, writing
+from voicedrift.models import CachedDistance, StoredFingerprint
+from voicedrift.models.database import insert, lock_existing, reading, writing
 from voicedrift.personas import measurement
 from voicedrift.personas.contracts import Snapshot
 from voicedrift.personas.measurement import Distance
@@ -26,9 +26,11 @@ def key_of(terms: Snapshot, text: str) -> Key:
 
 
 def known(keys: Sequence[Key]) -> dict[Key, Distance]:
-    query = select(PaidDistance.fingerprint_id, PaidDistance.digest, PaidDistance.distance).where(
-        col(PaidDistance.fingerprint_id).in_({key[0] for key in keys}),
-        col(PaidDistance.digest).in_({key[1] for key in keys}),
+    query = select(
+        CachedDistance.fingerprint_id, CachedDistance.digest, CachedDistance.distance
+    ).where(
+        col(CachedDistance.fingerprint_id).in_({key[0] for key in keys}),
+        col(CachedDistance.digest).in_({key[1] for key in keys}),
     )
     with reading() as db:
         return {(fingerprint, digest): distance for fingerprint, digest, distance in db.exec(query)}
@@ -44,27 +46,33 @@ def distances(texts: Sequence[str], terms: Sequence[Snapshot]) -> list[Distance]
     for batch in vendor.batches(texts[place] for place in missing.values()):
         asked = list(islice(places, len(batch)))
         answers = measurement.remote_distances(batch, [terms[place] for place in asked], live=False)
-        bought = dict(zip((keys[place] for place in asked), answers, strict=True))
-        _keep(bought)
-        found |= bought
+        fetched = dict(zip((keys[place] for place in asked), answers, strict=True))
+        _keep(fetched)
+        found |= fetched
     return [found[key] for key in keys]
 
 
 @outlast_outage
-def _keep(bought: dict[Key, Distance]) -> None:
-    rows = [
-        {"fingerprint_id": key[0], "digest": key[1], "distance": bought[key]}
-        for key in sorted(bought)
-        if not isinstance(bought[key], VoicedriftError)
-    ]
-    if rows:
-        with writing() as db:
-            db.connection().execute(insert(PaidDistance).on_conflict_do_nothing(), rows)
+def _keep(fetched: dict[Key, Distance]) -> None:
+    with writing() as db:
+        # A persona may have been removed while the embedder answered.
+        stored = lock_existing(db, StoredFingerprint.id, {key[0] for key in fetched})
+        rows = [
+            {"fingerprint_id": key[0], "digest": key[1], "distance": fetched[key]}
+            for key in sorted(fetched)
+            if key[0] in stored and not isinstance(fetched[key], VoicedriftError)
+        ]
+        if rows:
+            db.connection().execute(insert(CachedDistance).on_conflict_do_nothing(), rows)
 
 
 def forget(db: Session, keys: Sequence[Key]) -> None:
     for fingerprint_id in {key[0] for key in keys}:
-        digests = col(PaidDistance.digest).in_([key[1] for key in keys if key[0] == fingerprint_id])
+        digests = col(CachedDistance.digest).in_(
+            [key[1] for key in keys if key[0] == fingerprint_id]
+        )
         db.exec(
-            delete(PaidDistance).where(col(PaidDistance.fingerprint_id) == fingerprint_id, digests)
+            delete(CachedDistance).where(
+                col(CachedDistance.fingerprint_id) == fingerprint_id, digests
+            )
         )

@@ -12,7 +12,7 @@ from sqlmodel import Session, col, func, select, update
 from voicedrift.coordination import leases
 from voicedrift.models import Attempt, Delivery, Endpoint, Event, Reply
 from voicedrift.models.base import table_of
-from voicedrift.models.database import reading, writing
+from voicedrift.models.database import lock_existing, reading, writing
 from voicedrift.schemas import new_id
 from voicedrift.webhooks import payloads, service, transport
 from voicedrift.webhooks.transport import Posted
@@ -107,8 +107,7 @@ def _digest(endpoint: Endpoint) -> list[_Message]:
 
 
 def _record(db: Session, endpoint: Endpoint, messages: list[_Message], posts: list[Posted]) -> None:
-    still_there = select(Endpoint.id).where(Endpoint.id == endpoint.id)
-    if not messages or not db.scalar(still_there.with_for_update(read=True, key_share=True)):
+    if not messages or not lock_existing(db, Endpoint.id, [endpoint.id]):
         return
     now, table = time.time(), table_of(Delivery)
     attempts, outcomes = [], []
@@ -119,7 +118,10 @@ def _record(db: Session, endpoint: Endpoint, messages: list[_Message], posts: li
     sent = table.c.id == bindparam("sent")
     if endpoint.format == "slack":
         sent = is_due(endpoint.id) & (table.c.digest_id == bindparam("sent"))
-    db.connection().execute(table_of(Attempt).insert(), attempts)
+    # A purge may have deleted some of the deliveries while they were being sent.
+    stored = lock_existing(db, Delivery.id, [message.webhook_id for message in messages])
+    if attempts := [attempt for attempt in attempts if attempt["delivery_id"] in stored]:
+        db.connection().execute(table_of(Attempt).insert(), attempts)
     db.connection().execute(table.update().where(sent), outcomes)
     if any(posted.status == 410 for posted in posts):
         db.exec(update(Endpoint).where(col(Endpoint.id) == endpoint.id).values(disabled=True))

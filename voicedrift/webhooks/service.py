@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from sqlmodel import Session, col, delete, func, select, update
 
 from voicedrift.errors import NotFound
-from voicedrift.models import Attempt, Delivery, Endpoint
+from voicedrift.models import Delivery, Endpoint
 from voicedrift.models.database import reading, writing
 from voicedrift.schemas import Id
 from voicedrift.webhooks import transport
@@ -69,17 +69,9 @@ def infos() -> list[EndpointInfo]:
 def remove(endpoint_id: str) -> None:
     # Its long history goes first, since alerts wait from the endpoint's deletion to the commit.
     with writing() as db:
-        _delete_deliveries(db, endpoint_id)
+        db.exec(delete(Delivery).where(col(Delivery.endpoint_id) == endpoint_id))
     with writing() as db:
         db.delete(_find(db, endpoint_id))
-        db.flush()
-        _delete_deliveries(db, endpoint_id)
-
-
-def _delete_deliveries(db: Session, endpoint_id: str) -> None:
-    own = col(Delivery.endpoint_id) == endpoint_id
-    db.exec(delete(Attempt).where(col(Attempt.delivery_id).in_(select(Delivery.id).where(own))))
-    db.exec(delete(Delivery).where(own))
 
 
 def rotate(endpoint_id: str) -> EndpointSecret:
