@@ -13,7 +13,7 @@ from voicedrift.operations import sweep
 from voicedrift.personas import settling
 from voicedrift.replies import service as reply_service
 from voicedrift.replies import slow_drift
-from voicedrift.runs import chunks
+from voicedrift.runs import scorer
 from voicedrift.runs import service as run_service
 from voicedrift.settings import settings
 from voicedrift.tasks.app import app, task
@@ -45,7 +45,7 @@ def sweep_overdue() -> None:
     if has_room[BULK]:
         for build_id in sweep.builds():
             build_fingerprint.delay(build_id)
-        if chunks.due():
+        if scorer.due():
             rescore_chunk.delay()
     run_service.close_overdue()
     if has_room[WEBHOOKS] and (due := deliveries.due_endpoints()):

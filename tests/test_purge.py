@@ -10,7 +10,7 @@ from contextlib import contextmanager
 import pytest
 from click.testing import CliRunner
 
-from tests.runs.steps import BAD, GOOD, feed, rescore, verdicts, work
+from tests.runs.steps import BAD, GOOD, load, rescore, verdicts, work
 from tests.support import services
 from tests.support.system import BIN
 from voicedrift.cli import voicedrift
@@ -21,9 +21,10 @@ from voicedrift.operations import purge
 from voicedrift.operations.purge import Selection
 from voicedrift.replies import scoring
 from voicedrift.replies import service as reply_service
-from voicedrift.runs import service as run_service
+from voicedrift.runs import queries as run_queries
 from voicedrift.runs.sources import StoredTraffic
 from voicedrift.schemas import Submission
+from voicedrift.webhooks import service as webhook_service
 
 DAY = 86400
 NOW = time.time()
@@ -41,10 +42,14 @@ def traffic(add_persona, monkeypatch):
         services.answer(BAD, persona, id=key, conversation_id=conversation)
     services.change(Reply, Reply.id.endswith("old"), created_at=NOW - 40 * DAY)
     events = services.rows(Event)
+    # It wants no later event, so its deliveries are only those made here.
+    new = webhook_service.NewEndpoint(url="http://127.0.0.1/", personas=["-"], allow_private=True)
+    endpoint = webhook_service.add(new).id
     with writing() as session:
         for event in events:
             key = event.reply_id
-            session.add(Delivery(id=key, endpoint_id="e", event_id=event.id, created_at=NOW))
+            session.add(Delivery(id=key, endpoint_id=endpoint, event_id=event.id, created_at=NOW))
+            session.flush()
             session.add(Attempt(delivery_id=key, created_at=NOW, seconds=0))
     return rescore(StoredTraffic(None), persona=None)
 
@@ -76,7 +81,7 @@ def test_a_purge_takes_what_meets_every_filter_from_everywhere(db, traffic, sele
     assert {row.id for row in services.rows(Delivery)} == ALL - gone
     assert {row.delivery_id for row in services.rows(Attempt)} == ALL - gone
     assert verdicts(traffic) == [verdict for verdict in before if verdict["id"] not in gone]
-    run = run_service.status(traffic)
+    run = run_queries.status(traffic)
     assert (run.alerts, run.skipped.get("purged", 0)) == (len(ALL - gone), len(gone))
 
 
@@ -107,7 +112,7 @@ def test_a_purge_by_age_keeps_what_still_awaits_a_verdict(db, add_persona):
         [Submission.of("moss", text=GOOD, id=key) for key in ("waiting", "failed")]
     )
     services.change(Reply, Reply.id == "failed", state="failed", due_at=None)
-    run_id = feed([GOOD, BAD]).run_id
+    run_id = load([GOOD, BAD]).run_id
     done = purge.purge(Selection(before=time.time()))
     assert (done.replies, done.awaiting, stored_ids()) == (1, 3, {"waiting"})
     work()
@@ -116,7 +121,7 @@ def test_a_purge_by_age_keeps_what_still_awaits_a_verdict(db, add_persona):
 
 def test_a_conversation_purged_from_a_run_under_way_is_not_in_its_results(db, add_persona):
     add_persona()
-    run_id = feed([{"text": GOOD, "conversation_id": name} for name in "aba"]).run_id
+    run_id = load([{"text": GOOD, "conversation_id": name} for name in "aba"]).run_id
     purge.purge(Selection(conversation="a"))
     work()
     assert [verdict["conversation_id"] for verdict in verdicts(run_id)] == ["b"]

@@ -5,7 +5,9 @@ from collections import Counter
 
 from tests.support import voices
 from voicedrift.chatlogs import LoggedReply
-from voicedrift.runs import chunks, export, loader
+from voicedrift.runs import queries as run_queries
+from voicedrift.runs import scorer
+from voicedrift.runs.loader import Loader
 from voicedrift.runs.sources import Options
 
 GOOD, BAD = voices.EXAMPLES[0], voices.OFF_VOICE[1]
@@ -38,20 +40,21 @@ def numbered(count, start=0):
 
 
 def work(_run_id=None):
-    while chunks.score_next() is not None:
+    while scorer.score_next() is not None:
         pass
 
 
-def feed(records, on_chunk=lambda _: None, **options):
+def load(records, on_chunk=lambda _: None, **options):
     source = Listed(records) if isinstance(records, list) else records
-    return loader.feed("log", source, Options(**{"persona": "moss"} | options), on_chunk=on_chunk)
+    with Loader("log") as loader:
+        return loader.load(source, Options(**{"persona": "moss"} | options), on_chunk, print)
 
 
 def rescore(records, **options):
-    run_id = feed(records, **options).run_id
+    run_id = load(records, **options).run_id
     work()
     return run_id
 
 
 def verdicts(run_id):
-    return [json.loads(line) for line in b"".join(export.as_jsonl(run_id)).splitlines()]
+    return [json.loads(line) for line in b"".join(run_queries.as_jsonl(run_id)).splitlines()]

@@ -7,20 +7,20 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from tests.runs.steps import BAD, GOOD, feed, numbered, rescore, work
+from tests.runs.steps import BAD, GOOD, load, numbered, rescore, work
 from tests.support import services
 from voicedrift.cli import voicedrift
 from voicedrift.errors import InvalidInput
 from voicedrift.models import Reply
-from voicedrift.runs import service as run_service
+from voicedrift.runs import queries as run_queries
 
 
 @pytest.fixture
 def here(tmp_path, monkeypatch):
     """Calls a command in this process, which also does the workers' part."""
-    monkeypatch.setattr("voicedrift.cli.following.reach_workers", lambda: None)
-    monkeypatch.setattr("voicedrift.cli.following._wake", work)
-    monkeypatch.setattr("voicedrift.cli.following.give_way", lambda: None)
+    monkeypatch.setattr("voicedrift.cli.progress.reach_workers", lambda: None)
+    monkeypatch.setattr("voicedrift.tasks.rescore._send", work)
+    monkeypatch.setattr("voicedrift.cli.progress.give_way", lambda: None)
     monkeypatch.chdir(tmp_path)
     (tmp_path / "log.jsonl").write_text("".join(json.dumps(row) + "\n" for row in numbered(7)))
     return lambda *words: CliRunner().invoke(voicedrift, words, catch_exceptions=False)
@@ -83,7 +83,7 @@ def test_a_dry_run_needs_no_key_or_persona_and_stores_nothing(here, configure):
     paid = json.loads(here("rescore", "log.jsonl", "--dry-run", "--json").stdout)
     assert (len(paid["samples"]), paid["cost"]["embedder"]) == (3, "openai")
     assert 7 * 20 < paid["cost"]["tokens"] < 7 * 200
-    assert run_service.recent(5) == []
+    assert run_queries.recent(5) == []
 
 
 @pytest.mark.parametrize(
@@ -119,7 +119,7 @@ def test_a_bad_output_path_is_refused_before_any_work(here, moss, tmp_path, log,
     (tmp_path / "folder.csv").mkdir()
     with pytest.raises(InvalidInput, match=problem):
         here("rescore", log, "--persona", "moss", "--out", out)
-    assert run_service.recent(5) == []
+    assert run_queries.recent(5) == []
 
 
 def test_an_export_that_fails_leaves_the_earlier_file_as_it_was(here, moss, tmp_path, monkeypatch):
@@ -127,7 +127,7 @@ def test_an_export_that_fails_leaves_the_earlier_file_as_it_was(here, moss, tmp_
         yield b"half"
         raise OSError("No space left")
 
-    monkeypatch.setattr("voicedrift.runs.export.as_csv", until_the_disk_is_full)
+    monkeypatch.setattr("voicedrift.runs.queries.as_csv", until_the_disk_is_full)
     (tmp_path / "out.csv").write_text("yesterday")
     run_id, before = rescore(numbered(3)), set(tmp_path.iterdir())
     with pytest.raises(OSError, match="No space"):
@@ -138,7 +138,7 @@ def test_an_export_that_fails_leaves_the_earlier_file_as_it_was(here, moss, tmp_
 def test_runs_are_listed_shown_and_compared(here, moss):
     assert "No runs yet" in here("runs", "list").stdout
     log = [*numbered(5), f"\x1b[2J{BAD}"]
-    usual, lax, going = rescore(log), rescore(log, threshold=1), feed(log).run_id
+    usual, lax, going = rescore(log), rescore(log, threshold=1), load(log).run_id
     listed = json.loads(here("runs", "list", "--json").stdout)
     assert [run["id"] for run in listed] == [going, lax, usual]
     assert "50.0%" in here("runs", "list").stdout

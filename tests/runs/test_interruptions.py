@@ -11,7 +11,7 @@ from tests.support import services
 from tests.support.servers import eventually
 from voicedrift.models import Run
 from voicedrift.models.database import database
-from voicedrift.runs import service as run_service
+from voicedrift.runs import queries as run_queries
 
 COMMAND = ["rescore", "log.jsonl", "--persona", "moss", "--out", "out.jsonl"]
 
@@ -22,7 +22,7 @@ def written(system):
 
 
 def latest(check):
-    return eventually(lambda: next(filter(check, run_service.recent(1)), None))
+    return eventually(lambda: next(filter(check, run_queries.recent(1)), None))
 
 
 def restart(*servers):
@@ -61,10 +61,11 @@ def test_a_run_outlasts_ctrl_c_kill_9_and_a_restart_of_its_servers(
         log[3100]["text"] += " Changed."
         system.write("log.jsonl", log)
 
+    [killed] = services.rows(Run)
     vendors.requests.clear()
     vendors.fail("hang")
     command = system.start(*COMMAND)
-    eventually(lambda: services.rows(Run, Run.holder.contains(f"/{command.pid}/")))
+    eventually(lambda: services.rows(Run, Run.holder != killed.holder))
     database().engine.dispose()
     if kind == "distributed":
         restart(request.getfixturevalue("redis_server"), request.getfixturevalue("postgres"))
@@ -72,5 +73,5 @@ def test_a_run_outlasts_ctrl_c_kill_9_and_a_restart_of_its_servers(
     assert command.wait(300) == 0, system.logs()
     assert f"Resumed run {run.id}, which had scored 3,000" in command.log.read_text()
     assert written(system) == log
-    bought = {text for request in vendors.requests for text in request.texts}
-    assert bought and bought.isdisjoint(reply["text"] for reply in log[:3000])
+    embedded = {text for request in vendors.requests for text in request.texts}
+    assert embedded and embedded.isdisjoint(reply["text"] for reply in log[:3000])

@@ -5,7 +5,7 @@ import pytest
 from tests.runs.steps import BAD, GOOD, rescore
 from tests.support.browser import chromium
 from voicedrift.chatlogs import Broken
-from voicedrift.runs import packing
+from voicedrift.runs import chunks
 from voicedrift.runs.findings import findings
 from voicedrift.web.report import render, story
 
@@ -28,7 +28,7 @@ def talks(count, is_bad):
 
 @pytest.fixture
 def large_chunks(moss, monkeypatch):
-    monkeypatch.setattr(packing, "CHUNK_REPLIES", 1000)
+    monkeypatch.setattr(chunks, "CHUNK_REPLIES", 1000)
 
 
 def test_the_report_works_offline_and_shows_users_text_as_text(large_chunks, tmp_path):

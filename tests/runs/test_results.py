@@ -9,14 +9,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.runs.steps import BAD, GOOD, feed, numbered, rescore
+from tests.runs.steps import BAD, GOOD, load, numbered, rescore
 from tests.support import services
 from voicedrift.errors import Conflict, InvalidInput, NotFound
-from voicedrift.runs import export
-from voicedrift.runs.breakdowns import Breakdown, ByTime, ByTurn
+from voicedrift.runs import queries as run_queries
 from voicedrift.runs.comparison import compare
-from voicedrift.runs.conversations import worst_conversations
-from voicedrift.runs.findings import findings
+from voicedrift.runs.findings import Breakdown, ByTime, ByTurn, findings
 from voicedrift.runs.sources import StoredTraffic
 
 
@@ -24,16 +22,16 @@ def test_csv_cells_stay_text_in_a_spreadsheet(moss):
     formulas = ["=1+1", "+1", "-2+3", "@SUM(A1)", " =1", "\t=1", "\n=1"]
     plain = ['Grüße, "sprout"\r\nand; =more', "2 + 2"]
     log = [{"text": text, "id": text, "model": text} for text in formulas + plain]
-    content = b"".join(export.as_csv(rescore(log))).decode("utf-8-sig")
+    content = b"".join(run_queries.as_csv(rescore(log))).decode("utf-8-sig")
     rows = list(csv.DictReader(io.StringIO(content, newline="")))
     for column in ("text", "id", "model"):
         assert [row[column] for row in rows] == [f"'{text}" for text in formulas] + plain
 
 
-@pytest.mark.parametrize("form", [export.as_jsonl, export.as_csv])
+@pytest.mark.parametrize("form", [run_queries.as_jsonl, run_queries.as_csv])
 def test_an_export_is_refused_before_its_first_byte(moss, form):
     with pytest.raises(Conflict, match="still scoring"):
-        form(feed([GOOD]).run_id)
+        form(load([GOOD]).run_id)
     with pytest.raises(NotFound):
         form("nothing")
 
@@ -76,19 +74,6 @@ def test_a_breakdown_stays_small_and_loses_no_reply(kind, seed, size, scale):
     assert len(shares) <= {Breakdown: 2000, ByTurn: 31, ByTime: 3300 if scale > 9 else 102}[kind]
     assert sum(share.judged for share in shares) == len(keys)
     assert sum(share.alerts for share in shares) == sum(alerts)
-
-
-def test_the_worst_conversations_are_found_however_they_interleave(db, moss):
-    talks = {
-        "calm": [GOOD] * 4,
-        "slips": [GOOD, GOOD, GOOD, BAD],
-        "slides": [GOOD, BAD, BAD, BAD],
-    }
-    log = [{"text": talks[name][at], "conversation_id": name} for at in range(4) for name in talks]
-    slides, slips = worst_conversations(rescore(log))
-    assert [(talk.id, talk.alerts) for talk in (slides, slips)] == [("slides", 3), ("slips", 1)]
-    assert (slips.before.reply.position, slips.first_alert.reply.position) == ("line 8", "line 11")
-    assert [score > 0.3 for _, score in slides.scores] == [False, True, True, True]
 
 
 def test_comparing_two_thresholds_shows_the_alerts_that_change(db, moss):

@@ -1,4 +1,4 @@
-"""Feeding, scoring and resuming, on both databases."""
+"""Loading, scoring and resuming, on both databases."""
 
 import time
 
@@ -6,27 +6,28 @@ import pytest
 from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
-from tests.runs.steps import BAD, GOOD, Listed, feed, numbered, rescore, verdicts, work
+from tests.runs.steps import BAD, GOOD, Listed, load, numbered, rescore, verdicts, work
 from tests.support import services
 from voicedrift.chatlogs import Broken
 from voicedrift.errors import Conflict, InvalidInput, UnknownPersona, WorkFailed
 from voicedrift.models import Chunk, Event, Reply, Run, Tally
 from voicedrift.personas import queries as persona_queries
 from voicedrift.personas import service as persona_service
-from voicedrift.runs import chunks, export, throttle
+from voicedrift.runs import queries as run_queries
+from voicedrift.runs import scorer
 from voicedrift.runs import service as run_service
-from voicedrift.runs.loader import Feeder
+from voicedrift.runs.loader import Loader
 from voicedrift.runs.sources import Options, StoredTraffic
 
 
 def interrupted(records, on_chunk=work):
     with pytest.raises(KeyboardInterrupt):
-        feed([*records, KeyboardInterrupt()], on_chunk)
+        load([*records, KeyboardInterrupt()], on_chunk)
 
 
 @pytest.fixture(autouse=True)
 def short_look_ahead(monkeypatch):
-    monkeypatch.setattr("voicedrift.runs.routing._HEAD_RECORDS", 4)
+    monkeypatch.setattr("voicedrift.runs.sources._HEAD_RECORDS", 4)
 
 
 def test_a_run_gives_the_live_verdict_for_each_reply_in_order(db, moss):
@@ -37,7 +38,7 @@ def test_a_run_gives_the_live_verdict_for_each_reply_in_order(db, moss):
         live = services.answer(verdict["text"]).model_dump()
         assert verdict["score"] == pytest.approx(live["score"], abs=1e-5)
         assert (verdict["alert"], verdict["reasons"]) == (live["alert"], live["reasons"])
-        assert "outcome" not in verdict
+        assert live.keys() - verdict.keys() == {"outcome", "original_score", "recovery"}
     assert [v["alert"] for v in found[:3]] == [True, False, False]
 
 
@@ -68,11 +69,11 @@ def test_stored_traffic_is_paged_without_losing_replies_of_the_same_moment(db, m
 def test_an_interrupted_run_resumes_without_scoring_anything_again(db, moss):
     log = numbered(23)
     interrupted(log[:12])
-    [stopped] = run_service.recent(5)
+    [stopped] = run_queries.recent(5)
     assert (stopped.state, stopped.error, stopped.done) == ("failed", run_service.STOPPED, 10)
-    fed = feed(log, work)
-    assert (fed.run_id, fed.resumed) == (stopped.id, 10)
-    assert [v["id"] for v in verdicts(fed.run_id)] == [r["id"] for r in log]
+    loaded = load(log, work)
+    assert (loaded.run_id, loaded.resumed) == (stopped.id, 10)
+    assert [v["id"] for v in verdicts(loaded.run_id)] == [r["id"] for r in log]
 
 
 @settings(max_examples=12, suppress_health_check=[HealthCheck.function_scoped_fixture])
@@ -86,32 +87,40 @@ def test_a_log_that_changed_before_the_resume_is_scored_as_it_is_now(db, moss, s
     log[at : at + cut] = numbered(new, start=100)
     run_id = rescore(log)
     assert [(v["id"], v["text"]) for v in verdicts(run_id)] == [(r["id"], r["text"]) for r in log]
-    assert run_service.status(run_id).alerts == sum(BAD in reply["text"] for reply in log)
+    assert run_queries.status(run_id).alerts == sum(BAD in reply["text"] for reply in log)
 
 
 def test_a_command_that_is_still_alive_keeps_its_run_to_itself(db, moss):
-    with Feeder("log") as first:
-        held = first.feed(Listed(numbered(12)), Options(persona="moss"), work, print).run_id
+    with Loader("log") as first:
+        held = first.load(Listed(numbered(12)), Options(persona="moss"), work, print).run_id
         other = rescore(numbered(7))
         assert (len(verdicts(held)), len(verdicts(other))) == (12, 7)
 
 
 def test_a_run_whose_results_were_not_written_resumes_but_a_delivered_one_does_not(db, moss):
-    with pytest.raises(OSError, match="full"), Feeder("log") as feeder:
-        first = feeder.feed(Listed(numbered(7)), Options(persona="moss"), work, print)
+    with pytest.raises(OSError, match="full"), Loader("log") as loader:
+        first = loader.load(Listed(numbered(7)), Options(persona="moss"), work, print)
         raise OSError("The disk is full.")
-    assert feed(numbered(7))[:2] == (first.run_id, 7)
-    assert feed(numbered(7)).run_id != first.run_id
+    assert load(numbered(7))[:2] == (first.run_id, 7)
+    assert load(numbered(7)).run_id != first.run_id
 
 
-def test_the_sweep_stops_a_run_whose_command_vanished_from_another_machine(db, moss):
-    run_id = feed(numbered(7)).run_id
-    services.change(Run, holder="elsewhere/1/x", leased_until=time.time())
+def test_the_sweep_stops_a_run_whose_command_vanished(db, moss):
+    run_id = load(numbered(7)).run_id
+    services.change(Run, holder="killed", leased_until=time.time())
+    assert scorer.due() == []
     run_service.close_overdue()
-    assert run_service.status(run_id).state == "scoring"
+    assert run_queries.status(run_id).state == "scoring"
     services.change(Run, leased_until=time.time() - 3600)
     run_service.close_overdue()
-    assert (run_service.status(run_id).error, chunks.due()) == (run_service.STOPPED, [])
+    assert (run_queries.status(run_id).error, scorer.due()) == (run_service.STOPPED, [])
+
+
+def test_a_killed_commands_run_is_resumed_once_its_lease_runs_out(db, moss):
+    interrupted(numbered(12))
+    services.change(Run, state="reading", holder="killed", leased_until=time.time() + 0.5)
+    [killed] = services.rows(Run)
+    assert load(numbered(12)) == (killed.id, 10)
 
 
 def test_a_persona_rebuilt_mid_run_keeps_its_pinned_version(db, moss):
@@ -137,18 +146,18 @@ def test_a_persona_removed_mid_run_fails_the_run_visibly(db, moss):
             persona_service.remove("moss")
 
     with pytest.raises(WorkFailed, match="'moss' was removed"):
-        feed(numbered(20), remove_after_one_chunk)
-    [run] = run_service.recent(5)
+        load(numbered(20), remove_after_one_chunk)
+    [run] = run_queries.recent(5)
     with pytest.raises(Conflict, match="'moss' was removed"):
-        export.as_csv(run.id)
+        run_queries.as_csv(run.id)
     assert [event.type for event in services.rows(Event)] == ["run.failed"]
 
 
 def test_a_chunk_that_keeps_crashing_its_worker_fails_the_run(db, moss):
-    run_id = feed(numbered(3)).run_id
+    run_id = load(numbered(3)).run_id
     services.change(Chunk, crashes=9)
     work()
-    assert "crashed its worker" in run_service.status(run_id).error
+    assert "crashed its worker" in run_queries.status(run_id).error
 
 
 def test_each_speaker_is_scored_as_their_own_persona(moss, add_persona):
@@ -160,7 +169,7 @@ def test_each_speaker_is_scored_as_their_own_persona(moss, add_persona):
         ("moss", True),
         ("fern", False),
     ] * 2
-    run = run_service.status(run_id)
+    run = run_queries.status(run_id)
     assert run.skipped == {"speaker left out": 1}
     assert [(p["position"], "'Stranger'" in p["problem"]) for p in run.problems] == [
         ("line 6", True)
@@ -174,7 +183,7 @@ def test_a_sole_speaker_is_scored_with_a_note_on_who_they_were_taken_for(
     add_persona("fern")
     run_id = rescore([{"text": GOOD, "persona": speaker}] * 6)
     assert {v["persona"] for v in verdicts(run_id)} == {persona}
-    assert speaker in run_service.status(run_id).notes[0]
+    assert speaker in run_queries.status(run_id).notes[0]
 
 
 @pytest.mark.parametrize(
@@ -190,8 +199,8 @@ def test_a_sole_speaker_is_scored_with_a_note_on_who_they_were_taken_for(
 )
 def test_a_run_that_cannot_start_says_why_and_stores_nothing(moss, log, options, error, words):
     with pytest.raises(error, match=words):
-        feed(log, **options)
-    assert run_service.recent(5) == []
+        load(log, **options)
+    assert run_queries.recent(5) == []
 
 
 def test_without_stored_text_a_scored_run_keeps_none(db, moss, configure):
@@ -215,18 +224,18 @@ def test_without_stored_text_a_stopped_run_keeps_none_and_still_resumes(db, moss
 def test_fewer_chunks_are_scored_at_once_beside_live_traffic(
     moss, monkeypatch, live_replies, at_once
 ):
-    feed(numbered(20))
-    monkeypatch.setattr(throttle, "_LATELY_SECONDS", 3600)
+    load(numbered(20))
+    monkeypatch.setattr(scorer, "_LATELY_SECONDS", 3600)
     for _ in range(live_replies):
         services.answer(GOOD)
-    throttle._has_live_traffic.cache_clear()
-    in_hand = []
+    scorer._has_live_traffic.cache_clear()
+    leased = []
 
     def take_another(chunk):
-        in_hand.append(chunk.id)
-        chunks.score_next()
+        leased.append(chunk.id)
+        scorer.score_next()
         return []
 
-    monkeypatch.setattr(chunks, "_take", take_another)
-    chunks.score_next()
-    assert len(in_hand) == at_once
+    monkeypatch.setattr(scorer, "_take", take_another)
+    scorer.score_next()
+    assert len(leased) == at_once

@@ -19,7 +19,6 @@ from voicedrift.personas import builds, fingerprints
 from voicedrift.personas import queries as persona_queries
 from voicedrift.replies import queries as reply_queries
 from voicedrift.runs import queries as run_queries
-from voicedrift.runs import service as run_service
 from voicedrift.voice import FORMAT_VERSION, Fingerprint
 from voicedrift.webhooks import service as webhook_service
 
@@ -75,7 +74,7 @@ def test_everything_else_is_still_there(released):
     persona = persona_queries.detail("moss")
     assert (persona.contract.action, len(persona.versions)) == ("block", 1)
     assert builds.status(persona.last_build.id).state == "finished"
-    [run] = run_service.recent(10)
+    [run] = run_queries.recent(10)
     assert len(list(run_queries.rescored(run.id))) == run.replies == 8
     assert [
         failure.error_code for failure in reply_queries.failures(reply_queries.Filter()).items

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from tests.support import voices
 from tests.support.servers import eventually
 from voicedrift import limits
-from voicedrift.web.api.bodies import Nesting
+from voicedrift.web.api.inputs import Nesting
 
 REPLIES = "/v1/personas/bodies/replies"
 SECRET = "my card is 4111"

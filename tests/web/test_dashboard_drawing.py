@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from voicedrift.voice.calibration import bin_scores
 from voicedrift.web import charts
-from voicedrift.web.marking import marked
-from voicedrift.web.numbers import percent
+from voicedrift.web.filters import marked, percent
 
 scores = st.floats(0, 1)
 labels = st.text("<>&\"'%sא a")
@@ -51,7 +51,7 @@ def test_series_draw_every_value_inside_the_chart(points, threshold, title):
 
 
 def test_a_score_on_the_threshold_is_drawn_under_it():
-    counts = charts.bin_scores([0, 0.3, 0.31, 1])
+    counts = bin_scores([0, 0.3, 0.31, 1], 20)
     chart = ElementTree.fromstring(charts.histogram(counts, 0.3, title="Scores"))
     assert [bar.get("class") for bar in chart.iter("rect")] == ["bar"] * 2 + ["bar over"] * 2
 

@@ -1,6 +1,8 @@
-"""Handing replies to the live workers."""
+"""Handing replies to the live workers, and publishing work that is already stored."""
 
-from collections.abc import Callable, Sequence
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -9,7 +11,11 @@ from celery import Celery
 from voicedrift.broker import queues
 from voicedrift.broker.app import reaching
 from voicedrift.broker.inbox import Place, inbox_at
+from voicedrift.errors import Unavailable
 from voicedrift.schemas import Submission
+from voicedrift.settings import settings
+
+_log = logging.getLogger(__name__)
 
 
 def put(
@@ -51,3 +57,13 @@ def _send(app: Celery, arguments: tuple[Any, ...], shown: str) -> None:
 def about(persona: str, key: str) -> str:
     """What Flower shows as a task's arguments."""
     return f"persona={persona!r}, id={key!r}"
+
+
+@contextmanager
+def or_leave_to_sweep(level: int = logging.WARNING) -> Iterator[None]:
+    """Log a broker's failure in place of raising it, since stored work is only delayed by it."""
+    try:
+        with reaching(settings().broker_url):
+            yield
+    except Unavailable as error:
+        _log.log(level, "%s", error)

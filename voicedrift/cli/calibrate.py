@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from voicedrift.cli.log_options import log_options, open_with
+from voicedrift.cli.options import log_options, open_with
 from voicedrift.cli.output import json_option, print_json, print_table, remark, say
 
 if TYPE_CHECKING:

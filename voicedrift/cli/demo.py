@@ -42,7 +42,7 @@ def demo(serve: bool, port: int | None, as_json: bool) -> None:
 
 
 def _keep_to(home: Path) -> None:
-    """The demo must not touch the user's data, broker or paid providers."""
+    """Confine the demo to `home`, away from the user's data, broker and providers."""
     for name in [name for name in os.environ if name.startswith("VOICEDRIFT_")]:
         del os.environ[name]
     (home / "voicedrift.toml").touch()
@@ -50,7 +50,7 @@ def _keep_to(home: Path) -> None:
 
 
 def _tell_the_story(as_json: bool) -> None:
-    from voicedrift.cli.demo_receiver import Receiver
+    from voicedrift.cli.stand_ins import Receiver
     from voicedrift.schemas import ContractChange
     from voicedrift.workers import embedded
 
@@ -73,21 +73,20 @@ def _tell_the_story(as_json: bool) -> None:
 
 
 def _serve(port: int) -> None:
-    from voicedrift.cli import demo_traffic
-    from voicedrift.cli.demo_llm import ScriptedLlm
+    from voicedrift.cli import stand_ins
     from voicedrift.cli.serve import run_server
     from voicedrift.web import server
     from voicedrift.web.dashboard import show_banner
 
     server.listen(_HOST, port).close()  # If the port is taken, say so before the wait.
-    scripts = demo_traffic.scripts()
-    with ScriptedLlm(scripts[PERSONA].rewrites):
+    scripts = stand_ins.scripts()
+    with stand_ins.ScriptedLlm(scripts[PERSONA].rewrites):
         say(f"Fingerprinting {', '.join(scripts)}, and scoring a week of their traffic…")
         for name, script in scripts.items():
             _build(
                 name, [*(_examples() if name == PERSONA else []), *script.examples], script.contract
             )
-        say(f"Scored {demo_traffic.play(scripts):,} replies. {_STAGED}")
+        say(f"Scored {stand_ins.play(scripts):,} replies. {_STAGED}")
         say("Sign in with the key below. Ctrl-C stops the demo and deletes its data.\n")
         show_banner(f"Demo. {_STAGED}")
         run_server(_HOST, port)
@@ -98,8 +97,7 @@ def _examples() -> list[str]:
 
 
 def _build(name: str, examples: list[str], contract: "ContractChange") -> "BuildStatus":
-    from voicedrift.cli.building import run_build
-    from voicedrift.cli.waiting import reach_workers
+    from voicedrift.cli.progress import reach_workers, run_build
     from voicedrift.personas import builds
     from voicedrift.schemas import Example, Sources
 

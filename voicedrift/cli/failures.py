@@ -32,7 +32,7 @@ def list_(limit: int, as_json: bool) -> None:
 @json_option
 def retry(as_json: bool) -> None:
     """Score them all again, once you have mended the cause."""
-    from voicedrift.cli.waiting import reach_workers
+    from voicedrift.cli.progress import reach_workers
     from voicedrift.replies import service as reply_service
     from voicedrift.tasks.sweep import sweep_overdue
 

@@ -16,7 +16,7 @@ def flower(host: str, port: int) -> None:
 
     Sign in with VOICEDRIFT_FLOWER_AUTH (user:password), or with the password printed at start.
     """
-    from voicedrift.cli.waiting import reach_workers
+    from voicedrift.cli.progress import reach_workers
     from voicedrift.errors import BadSetting
     from voicedrift.settings import settings
     from voicedrift.workers import app

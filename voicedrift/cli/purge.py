@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 
 import click
 
-from voicedrift.cli import ages
+from voicedrift.cli.options import moment
 from voicedrift.cli.output import json_option, print_json, remark, say
-from voicedrift.cli.run_summary import replies
+from voicedrift.cli.results import replies
 from voicedrift.text import storable
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ def _name(_: click.Context, option: click.Parameter, value: str | None) -> str |
 
 @click.command()
 @click.option(
-    "--older-than", metavar="AGE", callback=ages.moment, help="Such as 30d, 12h or 2026-01-31."
+    "--older-than", metavar="AGE", callback=moment, help="Such as 30d, 12h or 2026-01-31."
 )
 @click.option("--persona", metavar="NAME", callback=_name, help="This persona's replies.")
 @click.option("--conversation", metavar="ID", callback=_name, help="This conversation's replies.")

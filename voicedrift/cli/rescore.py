@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from voicedrift.cli import ages, run_files
-from voicedrift.cli.log_options import log_options, open_with, pairs
+from voicedrift.cli import results
+from voicedrift.cli.options import log_options, moment, open_with, pairs
 from voicedrift.cli.output import BLOCKED, json_option, print_json, printable, remark
-from voicedrift.cli.run_summary import print_findings, print_preview, replies
+from voicedrift.cli.results import print_findings, print_preview, replies
 from voicedrift.text import storable
 
 if TYPE_CHECKING:
     from voicedrift.chatlogs import Broken
-    from voicedrift.runs.service import RunStatus
-    from voicedrift.runs.sources import Options, Source
+    from voicedrift.runs.queries import RunStatus
+    from voicedrift.runs.sources import Options, ReplySource
 
 _PRINTED_PROBLEMS = 50
 
@@ -55,9 +55,9 @@ def _rate(_: click.Context, option: click.Parameter, value: str | None) -> float
 @click.option("--version", type=int, metavar="N", help="In place of the active fingerprint.")
 @click.option("--stored", is_flag=True, help="Rescore stored live traffic, not a LOG.")
 @click.option(
-    "--since", metavar="AGE", callback=ages.moment, help="With --stored: such as 7d or 2026-01-31."
+    "--since", metavar="AGE", callback=moment, help="With --stored: such as 7d or 2026-01-31."
 )
-@run_files.file_options
+@results.file_options
 @click.option(
     "--fail-above",
     metavar="RATE",
@@ -87,18 +87,18 @@ def rescore(
         raise click.UsageError("--since goes with --stored.")
     if dry_run and fail_above is not None:
         raise click.UsageError("A dry run scores nothing, so it cannot pass --fail-above.")
-    run_files.check(out, report, log)
+    results.check_files(out, report, log)
     name = {None: "stored traffic", "-": "standard input"}.get(log) or storable(str(log))
     options = _options(given)
     with _open(log, given) as source:
         if dry_run:
             sys.exit(_preview(name, source, options, as_json))
-        from voicedrift.cli.following import finished_run
+        from voicedrift.cli.progress import finished_run
         from voicedrift.runs.findings import findings
 
         with finished_run(name, source, options, _problem_printer()) as run_id:
             found = findings(run_id)
-            run_files.write(found, out, report)
+            results.write_files(found, out, report)
     print_json(found) if as_json else print_findings(found)
     sys.exit(_exit_status(found, fail_above))
 
@@ -112,7 +112,7 @@ def _options(given: dict[str, Any]) -> "Options":
     return parse(Options, chosen | {"speakers": speakers})
 
 
-def _open(log: str | None, given: dict[str, Any]) -> "AbstractContextManager[Source]":
+def _open(log: str | None, given: dict[str, Any]) -> "AbstractContextManager[ReplySource]":
     from voicedrift.runs.sources import StoredTraffic
 
     if log:
@@ -120,8 +120,8 @@ def _open(log: str | None, given: dict[str, Any]) -> "AbstractContextManager[Sou
     return nullcontext(StoredTraffic(given["persona"], given["since"] or 0))
 
 
-def _preview(name: str, source: "Source", options: "Options", as_json: bool) -> int:
-    from voicedrift.runs.preview import preview
+def _preview(name: str, source: "ReplySource", options: "Options", as_json: bool) -> int:
+    from voicedrift.runs.loader import preview
 
     result = preview(name, source, options, _problem_printer())
     print_json(result) if as_json else print_preview(result)

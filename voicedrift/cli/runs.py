@@ -4,9 +4,9 @@ from pathlib import Path
 
 import click
 
-from voicedrift.cli import run_files
+from voicedrift.cli import results
 from voicedrift.cli.output import json_option, print_json, print_table, say, shorten
-from voicedrift.cli.run_summary import print_findings, print_left_out, replies
+from voicedrift.cli.results import print_findings, print_left_out, replies
 
 _EXAMPLES = 3
 
@@ -21,7 +21,7 @@ def runs() -> None:
 @json_option
 def list_runs(limit: int, as_json: bool) -> None:
     """The latest runs, newest first."""
-    from voicedrift.runs.service import recent
+    from voicedrift.runs.queries import recent
 
     found = recent(limit)
     if as_json:
@@ -40,18 +40,18 @@ def list_runs(limit: int, as_json: bool) -> None:
 
 @runs.command()
 @click.argument("run_id", metavar="RUN")
-@run_files.file_options
+@results.file_options
 @json_option
 def show(run_id: str, out: Path | None, report: Path | None, as_json: bool) -> None:
     """A run's summary, and its verdicts or report as a file."""
-    run_files.check(out, report)
+    results.check_files(out, report)
     from voicedrift.runs.findings import findings
-    from voicedrift.runs.service import status
+    from voicedrift.runs.queries import status
 
     run = status(run_id)
     if run.state == "finished" or out or report:
         found = findings(run_id)
-        run_files.write(found, out, report)
+        results.write_files(found, out, report)
         return print_json(found) if as_json else print_findings(found)
     if as_json:
         return print_json(run)

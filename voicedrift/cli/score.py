@@ -30,7 +30,7 @@ def score(
     from concurrent.futures import ThreadPoolExecutor, wait
 
     from voicedrift.broker.queues import LIVE
-    from voicedrift.cli.waiting import Patience, reach_workers
+    from voicedrift.cli.progress import Poller, reach_workers
     from voicedrift.client import Client
 
     if text == "-":
@@ -38,10 +38,10 @@ def score(
 
         text = read_text("-").rstrip("\n")
     reach_workers(schedule=False)
-    threads, patience = ThreadPoolExecutor(1), Patience(LIVE, "the reply is queued")
+    threads, poller = ThreadPoolExecutor(1), Poller(LIVE, "the reply is queued")
     asked = threads.submit(Client().check, name, text, reply_id, conversation, timeout=timeout)
     while not wait([asked], 1).done:
-        patience.wait()
+        poller.wait()
     verdict = asked.result()
     print_json(verdict) if as_json else _print(verdict)
     sys.exit(BLOCKED if verdict.outcome == "blocked" else 0)

@@ -15,7 +15,7 @@ def serve(host: str, port: int) -> None:
 
 def run_server(host: str, port: int) -> None:
     """Returns once a signal has stopped it."""
-    from voicedrift.cli.waiting import reach_workers
+    from voicedrift.cli.progress import reach_workers
     from voicedrift.operations import keys
     from voicedrift.web import server
     from voicedrift.web.app import create_app

@@ -94,7 +94,7 @@ def test(endpoint: str, as_json: bool) -> None:
 @json_option
 def replay(endpoint: str, as_json: bool) -> None:
     """Send an endpoint's dead and pending deliveries again, and enable it."""
-    from voicedrift.cli.waiting import reach_workers
+    from voicedrift.cli.progress import reach_workers
     from voicedrift.tasks.webhooks import deliver_webhooks
     from voicedrift.webhooks import service as webhook_service
 

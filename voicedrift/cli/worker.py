@@ -25,7 +25,7 @@ _loglevel = click.option(
 def worker(roles: tuple[str, ...], loglevel: str) -> None:
     """Run the workers, one process for each queue."""
     from voicedrift import providers
-    from voicedrift.cli.waiting import reach_workers
+    from voicedrift.cli.progress import reach_workers
     from voicedrift.models.database import reading
     from voicedrift.settings import settings
     from voicedrift.workers import processes
@@ -45,7 +45,7 @@ def worker(roles: tuple[str, ...], loglevel: str) -> None:
 @_loglevel
 def schedule(loglevel: str) -> None:
     """Send the periodic sweep, for workers started with --queue."""
-    from voicedrift.cli.waiting import reach_workers
+    from voicedrift.cli.progress import reach_workers
     from voicedrift.errors import BadSetting
     from voicedrift.settings import settings
     from voicedrift.workers import processes

@@ -11,6 +11,7 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
+from itertools import count
 from typing import Any, TypeVar
 
 from sqlmodel import update
@@ -33,6 +34,8 @@ CRASHED = "It crashed its worker again and again, so it was given up on; see the
 FINISHED = {"due_at": None, "holder": None, "leased_until": 0, "crashes": 0}
 
 Held = TypeVar("Held", bound=Leased)
+#: A row's model and key, and the seconds that its lease lasts.
+_Claim = tuple[type[Leased], str, int]
 _alone = threading.Lock()
 _log = logging.getLogger(__name__)
 
@@ -56,15 +59,15 @@ def lease(model: type[Held], key: str, *conditions: Any) -> Iterator[Held | None
             stack.enter_context(_alone)
             row = _claim(model, key, *conditions)
         if row is not None:
-            stack.enter_context(holding(model, key, str(row.holder)))
+            stack.enter_context(holding(model, key, str(row.holder), LEASE_SECONDS))
         yield row
 
 
 @contextmanager
-def holding(model: type[Leased], key: str, holder: str) -> Iterator[None]:
+def holding(model: type[Leased], key: str, holder: str, seconds: int) -> Iterator[None]:
     """Renew a claim until the block ends. An error of ours is no crash; any other counts as one."""
     renewed = _renewed(os.getpid())
-    renewed[holder] = (model, key)
+    renewed[holder] = (model, key, seconds)
     release: dict[str, object] = {"holder": None, "leased_until": 0}
     try:
         yield
@@ -107,21 +110,23 @@ def _update_held(model: type[Leased], key: str, holder: str) -> Any:
 
 
 @cache
-def _renewed(pid: int) -> dict[str, tuple[type[Leased], str]]:
+def _renewed(pid: int) -> dict[str, _Claim]:
     """This process's claims by holder, with the thread that keeps them alive."""
-    held: dict[str, tuple[type[Leased], str]] = {}
+    held: dict[str, _Claim] = {}
     threading.Thread(target=_renew, args=(held,), name="voicedrift-leases", daemon=True).start()
     return held
 
 
-def _renew(held: dict[str, tuple[type[Leased], str]]) -> None:
-    while True:
-        time.sleep(LEASE_SECONDS / 4)
+def _renew(held: dict[str, _Claim]) -> None:
+    for second in count(1):
+        time.sleep(1)
         # One transaction a row: holding several locks could deadlock with a batch of verdicts.
-        for holder, (model, key) in list(held.items()):
+        for holder, (model, key, seconds) in list(held.items()):
+            if second % (seconds // 4):  # Four times in a lease's length.
+                continue
             try:
                 with writing() as db:
-                    until = time.time() + LEASE_SECONDS
+                    until = time.time() + seconds
                     db.exec(_update_held(model, key, holder).values(leased_until=until))
             except VoicedriftError as error:
                 _log.warning("%s", error)

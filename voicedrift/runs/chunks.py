@@ -1,132 +1,90 @@
-"""Scoring the next chunk of any run."""
+"""Chunks: a run's replies and their results, packed into a row's columns and back."""
 
-import threading
-import time
-from collections.abc import Collection
-from typing import Any, NamedTuple
+import hashlib
+import zlib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
-from sqlmodel import col, select, update
+import orjson
+from sqlmodel import col
 
-from voicedrift.coordination import leases
-from voicedrift.errors import DatabaseUnavailable, UnknownPersona, VoicedriftError, WorkFailed
-from voicedrift.models import Chunk, StoredFingerprint
-from voicedrift.models.database import reading, writing
-from voicedrift.personas import measurement
+from voicedrift.chatlogs import LoggedReply
+from voicedrift.models import Chunk
 from voicedrift.personas.contracts import Snapshot
-from voicedrift.runs import distance_cache, packing, service, throttle
-from voicedrift.settings import settings
-from voicedrift.text import without_quotes
-from voicedrift.voice import LOCAL_EMBEDDER
+from voicedrift.personas.measurement import Measure
 
-_TRIES = 8
-_lanes = [threading.Lock() for _ in range(4)]
+CHUNK_REPLIES = 1000
+_CHUNK_CHARS = 1_000_000
+_PROMPT_CHARS = 300
 
-
-def _is_due() -> Any:
-    now = time.time()
-    return (col(Chunk.due_at) <= now) & (col(Chunk.leased_until) <= now)
+#: A reply's measure, or why the embedder refused it.
+Result = Measure | str
 
 
-def due() -> list[str]:
-    """Lowest numbers first, so that a small run overtakes a backfill."""
-    with reading() as db:
-        return list(
-            db.exec(select(Chunk.id).where(_is_due()).order_by(col(Chunk.number)).limit(16))
-        )
+def chunked(replies: Iterable[LoggedReply]) -> Iterator[list[LoggedReply]]:
+    batch, size = [], 0
+    for reply in replies:
+        batch.append(_with_short_prompt(reply))
+        size += len(reply.text)
+        if len(batch) == CHUNK_REPLIES or size >= _CHUNK_CHARS:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
 
 
-def any_in_hand() -> bool:
-    """Whether a worker is scoring, which on a busy machine may keep it from answering a ping."""
-    held = col(Chunk.due_at).is_not(None) & (col(Chunk.leased_until) > time.time())
-    with reading() as db:
-        return db.exec(select(Chunk.id).where(held).limit(1)).first() is not None
+def reply_columns(replies: Sequence[LoggedReply], snapshots: Mapping[str, Any]) -> dict[str, Any]:
+    """A chunk's columns for these replies. Of the snapshots, as JSON, it keeps those in use."""
+    records = orjson.dumps(list(map(tuple, replies)))
+    used = {name: snapshots[name] for name in sorted({str(reply.persona) for reply in replies})}
+    conversations = filter(None, {reply.conversation_id for reply in replies})
+    return {
+        "records": records,
+        "terms": used,
+        "digest": hashlib.sha256(records + orjson.dumps(used)).hexdigest(),
+        "replies": len(replies),
+        "conversations": " ".join(map(_mark, conversations)),
+    }
 
 
-class Taken(NamedTuple):
-    id: str
-    ended_run: bool
-    error: VoicedriftError | None = None
+def result_columns(results: Sequence[Result]) -> dict[str, Any]:
+    measures = [result for result in results if not isinstance(result, str)]
+    return {
+        "results": orjson.dumps(results, default=_without_readings),
+        "judged": sum(measure.judged for measure in measures),
+        "alerts": sum(measure.alert for measure in measures),
+        "failed": len(results) - len(measures),
+    }
 
 
-def score_next() -> Taken | None:
-    """None if there was nothing to do, or no room."""
-    lane = next((lane for lane in _lanes[: _at_once()] if lane.acquire(blocking=False)), None)
-    if lane is None:
-        return None
-    try:
-        for chunk_id in due():
-            with leases.lease(Chunk, chunk_id, _is_due()) as chunk:
-                if chunk:
-                    return _take(chunk)
-        return None
-    finally:
-        lane.release()
+def replies_of(chunk: Chunk) -> list[LoggedReply]:
+    return list(map(LoggedReply._make, orjson.loads(chunk.records)))
 
 
-def _at_once() -> int:
-    """Over two threads that score only fight for the GIL. With a remote embedder, half wait."""
-    scoring = 1 if throttle.is_crowded() else 2
-    return scoring if settings().embedder == "local" else 2 * scoring
+def snapshots_of(chunk: Chunk) -> dict[str, Snapshot]:
+    return {name: Snapshot(**fields) for name, fields in chunk.terms.items()}
 
 
-def _take(chunk: Chunk) -> Taken:
-    try:
-        if leases.keeps_crashing(chunk):
-            raise WorkFailed(leases.CRASHED)
-        _update(chunk, _score(chunk) | leases.FINISHED, col(Chunk.results).is_(None))
-    except DatabaseUnavailable:
-        raise
-    except VoicedriftError as error:
-        if not error.temporary or chunk.tries >= _TRIES:
-            return Taken(chunk.id, service.fail(chunk.run_id, str(error)), WorkFailed(str(error)))
-        later = {"tries": chunk.tries + 1, "due_at": time.time() + 2 * chunk.tries + 1}
-        _update(chunk, later, col(Chunk.due_at).is_not(None))
-        return Taken(chunk.id, False, error)
-    return Taken(chunk.id, service.finish(chunk.run_id))
+def results_of(chunk: Chunk) -> list[Result]:
+    """One result for each reply, or none until the chunk is scored."""
+    packed = orjson.loads(chunk.results or b"[]")
+    return [each if isinstance(each, str) else Measure(*each) for each in packed]
 
 
-def _update(chunk: Chunk, values: dict[str, Any], condition: Any) -> None:
-    # By the digest too: a purge or a changed log may have replaced its replies meanwhile.
-    same = (col(Chunk.id) == chunk.id) & (col(Chunk.digest) == chunk.digest)
-    with writing() as db:
-        db.exec(update(Chunk).where(same, condition).values(values))
+def may_hold(conversation_id: str) -> Any:
+    """A condition that every chunk with this conversation meets, and hardly any other."""
+    return col(Chunk.conversations).contains(_mark(conversation_id))
 
 
-def _score(chunk: Chunk) -> dict[str, Any]:
-    replies = packing.replies_of(chunk)
-    by_name = {name: Snapshot(**terms) for name, terms in chunk.terms.items()}
-    check_usable(by_name.values())
-    texts, terms = [reply.text for reply in replies], [by_name[str(r.persona)] for r in replies]
-    distances = (
-        None if terms[0].embedder == LOCAL_EMBEDDER else distance_cache.distances(texts, terms)
-    )
-    results: list[packing.Result] = [
-        str(result) if isinstance(result, VoicedriftError) else result
-        for result in measurement.measure(texts, terms, distances)
-    ]
-    if settings().store_text:
-        return packing.result_columns(results)
-    blank = [reply._replace(text="", prompt=None) for reply in replies]
-    results = [
-        result
-        if isinstance(result, str)
-        else result._replace(reasons=without_quotes(result.reasons))
-        for result in results
-    ]
-    records = packing.reply_columns(blank, chunk.terms)["records"]
-    return packing.result_columns(results) | {"records": records}
+def _mark(conversation_id: str) -> str:
+    return f"{zlib.crc32(conversation_id.encode()):08x}"
 
 
-def check_usable(terms: Collection[Snapshot]) -> None:
-    """Asks the database, since a worker's cache outlives a removed persona."""
-    wanted = col(StoredFingerprint.id).in_([term.fingerprint_id for term in terms])
-    with reading() as db:
-        stored = set(db.exec(select(StoredFingerprint.id).where(wanted)))
-    for term in terms:
-        if term.fingerprint_id not in stored:
-            raise UnknownPersona(
-                f"Persona {term.persona!r} was removed while its replies were being scored; "
-                "add it again, then rescore."
-            )
-        if mismatch := measurement.other_embedder(term):
-            raise mismatch
+def _with_short_prompt(reply: LoggedReply) -> LoggedReply:
+    if reply.prompt and len(reply.prompt) > _PROMPT_CHARS:
+        return reply._replace(prompt=reply.prompt[: _PROMPT_CHARS - 1] + "…")
+    return reply
+
+
+def _without_readings(measure: Measure) -> tuple[Any, ...]:
+    return measure[:-1]

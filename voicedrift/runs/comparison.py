@@ -13,9 +13,8 @@ from voicedrift.chatlogs import LoggedReply
 from voicedrift.errors import Conflict, InvalidInput
 from voicedrift.models import Reply
 from voicedrift.models.database import reading
-from voicedrift.runs import service
-from voicedrift.runs.queries import Rescored, in_batches, rescored
-from voicedrift.runs.scratch import scratch
+from voicedrift.runs import queries
+from voicedrift.runs.queries import Rescored, in_batches, rescored, scratch
 
 LIVE = "live"
 _EXAMPLES = 10
@@ -25,7 +24,7 @@ _TAKE = """DELETE FROM a WHERE key = :key AND place = (SELECT min(place) FROM a 
 
 
 class Side(BaseModel):
-    """Of the replies that both sides judged."""
+    """One side's figures, over the replies that both sides judged."""
 
     name: str = Field(description="A run's id, or `live`.")
     alerts: int = 0
@@ -60,7 +59,7 @@ class _Pair(NamedTuple):
 
 
 def compare(a: str, b: str) -> Comparison:
-    """Each is a run's id or `live`. Replies match by their id, conversation and text."""
+    """Compare two runs, either of which may be `live`. Replies match by id, conversation, text."""
     if a == b == LIVE:
         raise InvalidInput("Only one side can be `live`; make a run with `voicedrift rescore`.")
     if a == LIVE:
@@ -72,7 +71,7 @@ def compare(a: str, b: str) -> Comparison:
     result = _summary(pairs, Comparison(a=Side(name=a), b=Side(name=b)))
     for side in (result.a, result.b):
         if side.name != LIVE:
-            side.unmatched = service.status(side.name).judged - result.compared
+            side.unmatched = queries.status(side.name).judged - result.compared
     return result
 
 
@@ -123,7 +122,7 @@ def _key(row: Rescored) -> bytes:
 
 
 def _two_runs(rows_a: Iterator[Rescored], rows_b: Iterator[Rescored]) -> Iterator[_Pair]:
-    """Side by side for as long as the two agree, which for one log is to the end."""
+    """Matched replies, read side by side while the runs agree: for one log, to the end."""
     for a, b in zip_longest(rows_a, rows_b):
         if a is None or b is None:
             return
@@ -143,7 +142,7 @@ def _in_any_order(rows_a: Iterator[Rescored], rows_b: Iterator[Rescored]) -> Ite
 
 
 def _live_and_run(run_id: str) -> Iterator[_Pair]:
-    """The live side is the verdict on the draft, before any recovery."""
+    """Matched replies. The live side is the verdict on the draft, before any recovery."""
     for batch in in_batches(_judged(run_id)):
         query = select(Reply.id, Reply.draft, Reply.score, Reply.alerted_at).where(
             col(Reply.id).in_([row.reply.id for row in batch]), col(Reply.voice_score).is_not(None)

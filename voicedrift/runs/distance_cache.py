@@ -1,4 +1,4 @@
-"""Distances from a remote embedder, kept so that no text is paid for twice."""
+"""Distances from a remote embedder, kept so that no text is embedded twice."""
 
 import hashlib
 from collections.abc import Sequence
@@ -13,19 +13,20 @@ from voicedrift.models.database import insert, lock_existing, reading, writing
 from voicedrift.personas import measurement
 from voicedrift.personas.contracts import Snapshot
 from voicedrift.personas.measurement import Distance
-from voicedrift.runs.outages import outlast_outage
+from voicedrift.runs.queries import outlast_outage
 from voicedrift.voice.rules import without_allowed
 
 #: A fingerprint's id and a text's digest.
 Key = tuple[str, str]
 
 
-def key_of(terms: Snapshot, text: str) -> Key:
-    scored = without_allowed(terms.rules, text).encode()
-    return terms.fingerprint_id, hashlib.blake2b(scored, digest_size=16).hexdigest()
+def key_of(snapshot: Snapshot, text: str) -> Key:
+    scored = without_allowed(snapshot.rules, text).encode()
+    return snapshot.fingerprint_id, hashlib.blake2b(scored, digest_size=16).hexdigest()
 
 
 def known(keys: Sequence[Key]) -> dict[Key, Distance]:
+    """The cached distances among `keys`."""
     query = select(
         CachedDistance.fingerprint_id, CachedDistance.digest, CachedDistance.distance
     ).where(
@@ -36,16 +37,19 @@ def known(keys: Sequence[Key]) -> dict[Key, Distance]:
         return {(fingerprint, digest): distance for fingerprint, digest, distance in db.exec(query)}
 
 
-def distances(texts: Sequence[str], terms: Sequence[Snapshot]) -> list[Distance]:
-    keys = [key_of(term, text) for text, term in zip(texts, terms, strict=True)]
+def distances(texts: Sequence[str], snapshots: Sequence[Snapshot]) -> list[Distance]:
+    """Each text's distance, from the cache or else from the embedder."""
+    keys = [key_of(snapshot, text) for text, snapshot in zip(texts, snapshots, strict=True)]
     found = known(keys)
     missing = {key: place for place, key in enumerate(keys) if key not in found}
     vendor, places = providers.embedder().vendor, iter(missing.values())
-    assert vendor, "Only a remote embedder is paid."
+    assert vendor, "Only a remote embedder is cached."
     # A request at a time, so that a failure of the next one wastes nothing.
     for batch in vendor.batches(texts[place] for place in missing.values()):
         asked = list(islice(places, len(batch)))
-        answers = measurement.remote_distances(batch, [terms[place] for place in asked], live=False)
+        answers = measurement.remote_distances(
+            batch, [snapshots[place] for place in asked], live=False
+        )
         fetched = dict(zip((keys[place] for place in asked), answers, strict=True))
         _keep(fetched)
         found |= fetched

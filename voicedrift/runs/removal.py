@@ -8,18 +8,19 @@ from sqlmodel import Session, col, select
 from voicedrift.chatlogs import LoggedReply
 from voicedrift.models import Chunk, Run
 from voicedrift.models.database import reading
-from voicedrift.personas.contracts import Snapshot
-from voicedrift.runs import distance_cache, packing, service
+from voicedrift.runs import chunks, distance_cache, service
 from voicedrift.runs.sources import stored_at
 
 
 class Removal(NamedTuple):
+    """The replies that a purge takes out of runs."""
+
     before: float | None
     persona: str | None
     conversation: str | None
 
     def chunks(self, *, spared: bool = False) -> list[str]:
-        """Those that may hold such replies. A purge by age spares the runs that are still going."""
+        """The chunks that may hold such replies. A purge by age spares runs that are going."""
         conditions: list[Any] = []
         if self.before is not None:
             conditions += [
@@ -27,30 +28,30 @@ class Removal(NamedTuple):
                 service.IS_GOING if spared else ~service.IS_GOING,
             ]
         if self.conversation is not None:
-            conditions.append(packing.may_hold(self.conversation))
+            conditions.append(chunks.may_hold(self.conversation))
         query = select(Chunk.id, Chunk.terms).join(Run, col(Run.id) == Chunk.run_id)
         with reading() as db:
             found = db.exec(query.where(*conditions))
-            return [key for key, terms in found if self.persona is None or self.persona in terms]
+            return [key for key, names in found if self.persona is None or self.persona in names]
 
     def count(self, chunk_id: str) -> int:
         with reading() as db:
             chunk = db.get(Chunk, chunk_id)
             run = db.get(Run, chunk.run_id) if chunk else None
-        return sum(self._chosen(run, chunk, packing.replies_of(chunk))) if run and chunk else 0
+        return sum(self._chosen(run, chunk, chunks.replies_of(chunk))) if run and chunk else 0
 
     def remove(self, db: Session, chunk_id: str) -> int:
-        """A run goes with its last reply. Until then it counts the purged among its skipped."""
+        """Take them out of one chunk. Its run counts them as skipped, and goes with its last."""
         # The run first, as everywhere that both are locked.
         run = db.get(Run, chunk_id.partition(":")[0], with_for_update=True)
         chunk = db.get(Chunk, chunk_id, with_for_update=True)
         if run is None or chunk is None:
             return 0
-        replies = packing.replies_of(chunk)
+        replies = chunks.replies_of(chunk)
         chosen = self._chosen(run, chunk, replies)
         if not any(chosen):
             return 0
-        distance_cache.forget(db, _paid_for(chunk, list(compress(replies, chosen))))
+        distance_cache.forget(db, _cache_keys(chunk, list(compress(replies, chosen))))
         run.skipped = run.skipped | {"purged": run.skipped.get("purged", 0) + sum(chosen)}
         if all(chosen):
             db.delete(chunk)
@@ -72,16 +73,18 @@ class Removal(NamedTuple):
 
 def _keep(run: Run, chunk: Chunk, replies: list[LoggedReply], kept: list[bool]) -> None:
     replies = list(compress(replies, kept))
-    chunk.sqlmodel_update(packing.reply_columns(replies, chunk.terms))
+    chunk.sqlmodel_update(chunks.reply_columns(replies, chunk.terms))
     chunk.stored_at = stored_at(run.format, replies[0], chunk.stored_at)
     if chunk.results is not None:
-        results = list(compress(packing.results_of(chunk), kept))
-        chunk.sqlmodel_update(packing.result_columns(results))
+        results = list(compress(chunks.results_of(chunk), kept))
+        chunk.sqlmodel_update(chunks.result_columns(results))
 
 
-def _paid_for(chunk: Chunk, replies: list[LoggedReply]) -> list[distance_cache.Key]:
+def _cache_keys(chunk: Chunk, replies: list[LoggedReply]) -> list[distance_cache.Key]:
     remote = {
-        n: Snapshot(**t) for n, t in chunk.terms.items() if not t["embedder"].startswith("local:")
+        name: snapshot
+        for name, snapshot in chunks.snapshots_of(chunk).items()
+        if not snapshot.embedder.startswith("local:")
     }
     return [
         distance_cache.key_of(remote[reply.persona], reply.text)

@@ -4,6 +4,7 @@ A reply's z-score is how far it lies from the voice, on a scale where in-voice r
 standard normal distribution. The score is a fixed, rising function of it.
 """
 
+from collections.abc import Iterable
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -29,6 +30,17 @@ def to_score(z_scores: ArrayLike) -> Floats:
 
 def to_z_score(scores: ArrayLike) -> Floats:
     return _through(scores, _SCORES, _Z_SCORES)
+
+
+def bin_scores(scores: Iterable[float], bins: int) -> list[int]:
+    """How many scores fall in each equal part of 0 to 1.
+
+    An edge belongs to the part below it, as a score on the threshold is no alert.
+    """
+    counts = [0] * bins
+    for score in scores:
+        counts[min(max(int(score * bins - 1e-9), 0), bins - 1)] += 1
+    return counts
 
 
 def _through(values: ArrayLike, knots: Floats, images: Floats) -> Floats:

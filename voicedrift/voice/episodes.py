@@ -1,6 +1,7 @@
 """Slow drift: cumulative-sum tests over the voice scores of judged replies, in order."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import NamedTuple
 
 from voicedrift.voice.calibration import to_z_score
@@ -39,29 +40,36 @@ _CONVERSATION = _Test(floor=0.0, ceiling=1.7, high=1.5, to_start=0.48, low=0.9, 
 _PERSONA = _Test(floor=0.3, ceiling=2.0, high=0.88, to_start=34.0, low=0.8, to_end=18.0)
 
 
-def conversation_episodes(scores: Sequence[float]) -> list[Episode]:
+def conversation_episodes(scores: Iterable[float]) -> list[Episode]:
     """The stretches in which one conversation left its voice."""
     return _episodes(scores, _CONVERSATION)
 
 
-def persona_episodes(scores: Sequence[float]) -> list[Episode]:
+def persona_episodes(scores: Iterable[float]) -> list[Episode]:
     """The stretches in which a persona's traffic as a whole left its voice."""
     return _episodes(scores, _PERSONA)
 
 
-def _episodes(scores: Sequence[float], test: _Test) -> list[Episode]:
+def _episodes(scores: Iterable[float], test: _Test) -> list[Episode]:
     """Sum the evidence for a change of state, and change state when there is enough."""
-    z_scores = to_z_score(scores).clip(test.floor, test.ceiling)
     episodes: list[Episode] = []
     drifting, total, since = False, 0.0, 0
-    for index, z_score in enumerate(z_scores.tolist()):
+    for index, (score, z_score) in enumerate(_with_z_scores(iter(scores), test)):
         total += test.low - z_score if drifting else z_score - test.high
         if total <= 0:
             total, since = 0.0, index + 1
         elif drifting and total > test.to_end:
             episodes[-1] = episodes[-1]._replace(end=since)
             drifting, total, since = False, 0.0, index + 1
-        elif not drifting and total > test.to_start and scores[index] > SUSPECT:
+        elif not drifting and total > test.to_start and score > SUSPECT:
             episodes.append(Episode(since, index, None))
             drifting, total, since = True, 0.0, index + 1
     return episodes
+
+
+def _with_z_scores(scores: Iterator[float], test: _Test) -> Iterator[tuple[float, float]]:
+    """Each score with its bounded z-score. In blocks, since a log's conversation has no limit."""
+    while block := list(islice(scores, PERSONA_WINDOW)):
+        yield from zip(
+            block, to_z_score(block).clip(test.floor, test.ceiling).tolist(), strict=True
+        )

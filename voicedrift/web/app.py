@@ -8,12 +8,12 @@ from voicedrift.web import dashboard
 from voicedrift.web.api import (
     docs,
     failures,
-    feeders,
     monitoring,
     personas,
     runs,
     scoring,
     traffic,
+    uploads,
     webhooks,
 )
 
@@ -26,7 +26,7 @@ def create_app() -> FastAPI:
         # FastAPI's own pages need no key and load from a CDN; `api.docs` replaces them.
         openapi_url=None,
         generate_unique_id_function=lambda route: route.name,
-        lifespan=feeders.draining,
+        lifespan=uploads.draining,
     )
     failures.handle_in(app)
     # Routes are tried in order, so the one that must be quick comes first.

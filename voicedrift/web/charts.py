@@ -3,12 +3,12 @@
 Positions are percentages, so a chart fills any width while its text keeps its size.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from markupsafe import Markup
 
-from voicedrift.web.numbers import percent
+from voicedrift.web.filters import percent
 
 #: With more points than this, only those over the threshold or on their own get a dot.
 _DOTTED_POINTS = 40
@@ -23,14 +23,6 @@ class Point(NamedTuple):
     value: float | None
     #: Shown with the value on hover.
     note: str = ""
-
-
-def bin_scores(scores: Iterable[float], bins: int = 20) -> list[int]:
-    """How many scores fall in each equal part of 0 to 1. An edge belongs to the part below it."""
-    counts = [0] * bins
-    for score in scores:
-        counts[min(max(int(score * bins - 1e-9), 0), bins - 1)] += 1
-    return counts
 
 
 def histogram(counts: Sequence[int], threshold: float | None, *, title: str) -> Markup:

@@ -11,7 +11,7 @@ from starlette.exceptions import HTTPException
 
 from voicedrift.errors import VoicedriftError
 from voicedrift.operations import keys
-from voicedrift.web.api import bodies, failures
+from voicedrift.web.api import failures, inputs
 
 
 class Unauthorized(VoicedriftError):
@@ -44,7 +44,7 @@ class AnyKey(APIRoute):
         async def admitted(request: Request) -> Response:
             try:
                 await self.admit(request)
-                return await handle(await bodies.with_json(request) if self.body_field else request)
+                return await handle(await inputs.with_json(request) if self.body_field else request)
             except (VoicedriftError, RequestValidationError, HTTPException):
                 raise
             except Exception as error:

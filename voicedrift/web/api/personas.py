@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import Query, Response
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
-from voicedrift.broker.sending import about
+from voicedrift.broker.sending import about, or_leave_to_sweep
 from voicedrift.models.pagination import Page
 from voicedrift.personas import builds, calibration
 from voicedrift.personas import queries as persona_queries
@@ -16,8 +16,8 @@ from voicedrift.personas.queries import Likeness, PersonaDetail, PersonaSummary
 from voicedrift.personas.service import ContractInForce
 from voicedrift.schemas import ContractChange, Example, Id, Sources
 from voicedrift.tasks.fingerprint import build_fingerprint
-from voicedrift.web.api import access, waking
-from voicedrift.web.api.paths import PathId
+from voicedrift.web.api import access
+from voicedrift.web.api.inputs import PathId
 
 router = access.router_for(access.AdminKey, "personas")
 
@@ -112,7 +112,7 @@ def compare_personas(persona: Annotated[list[Id] | None, Query()] = None) -> Pag
 
 def _publish(build_id: str, response: Response) -> BuildStatus:
     build = builds.status(build_id)
-    with waking.or_leave_to_sweep():
+    with or_leave_to_sweep():
         build_fingerprint.apply_async((build_id,), argsrepr=about(build.persona, build_id))
     response.headers["Location"] = f"/v1/builds/{build_id}"
     return build

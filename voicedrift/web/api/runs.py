@@ -9,16 +9,16 @@ from fastapi.responses import HTMLResponse, StreamingResponse
 from pydantic import BaseModel, ConfigDict, Field
 
 from voicedrift.models.pagination import Page, Paging
-from voicedrift.runs import comparison, export
-from voicedrift.runs import service as run_service
+from voicedrift.runs import comparison
+from voicedrift.runs import queries as run_queries
 from voicedrift.runs.comparison import Comparison
-from voicedrift.runs.service import RunStatus
+from voicedrift.runs.queries import RunStatus
 from voicedrift.runs.sources import Options, StoredTraffic
 from voicedrift.schemas import Id, Moment, Scoring, parse
 from voicedrift.settings import Threshold
 from voicedrift.web import report
-from voicedrift.web.api import access, feeders, uploads
-from voicedrift.web.api.paths import PathId
+from voicedrift.web.api import access, uploads
+from voicedrift.web.api.inputs import PathId
 
 router = access.router_for(access.AdminKey, "runs")
 
@@ -65,9 +65,9 @@ async def rescore_log(
     reading = upload.model_dump(include={"format", "encoding", "date_order"})
     reading["columns"] = _pairs(upload.column)
     with ExitStack() as held:
-        held.enter_context(feeders.place())
+        held.enter_context(uploads.place())
         log = held.enter_context(await uploads.receive(request, upload.name, **reading))
-        run_id = await feeders.start(upload.name, log, options, held.pop_all())
+        run_id = await uploads.start(upload.name, log, options, held.pop_all())
     return await _started(run_id, response)
 
 
@@ -76,19 +76,19 @@ async def rescore_stored_traffic(body: Stored, response: Response) -> RunStatus:
     """Score the drafts of live replies again. Their verdicts stay as they are."""
     source = StoredTraffic(body.persona, body.since.timestamp() if body.since else 0)
     with ExitStack() as held:
-        held.enter_context(feeders.place())
-        run_id = await feeders.start(source.format, source, body, held.pop_all())
+        held.enter_context(uploads.place())
+        run_id = await uploads.start(source.format, source, body, held.pop_all())
     return await _started(run_id, response)
 
 
 @router.get("/runs")
 def list_runs(paging: Annotated[Paging, Query()]) -> Page[RunStatus]:
-    return run_service.listed(paging)
+    return run_queries.listed(paging)
 
 
 @router.get("/runs/{id}")
 def read_run(id: PathId) -> RunStatus:
-    return run_service.status(id)
+    return run_queries.status(id)
 
 
 @router.get(
@@ -101,7 +101,7 @@ def download_results(id: PathId, format: Literal["jsonl", "csv", "html"] = "json
     if format == "html":
         response: Response = HTMLResponse(report.render(id))
     else:
-        content = export.as_csv(id) if format == "csv" else export.as_jsonl(id)
+        content = run_queries.as_csv(id) if format == "csv" else run_queries.as_jsonl(id)
         response = StreamingResponse(content, media_type=_MEDIA_TYPES[format])
     response.headers["Content-Disposition"] = f'attachment; filename="run-{id}.{format}"'
     return response
@@ -119,4 +119,4 @@ def _pairs(written: list[str]) -> dict[str, str]:
 
 async def _started(run_id: str, response: Response) -> RunStatus:
     response.headers["Location"] = f"/v1/runs/{run_id}"
-    return await run_in_threadpool(run_service.status, run_id)
+    return await run_in_threadpool(run_queries.status, run_id)

@@ -13,7 +13,7 @@ from starlette.background import BackgroundTask
 
 from voicedrift import limits
 from voicedrift.broker.inbox import Ticket
-from voicedrift.broker.sending import put
+from voicedrift.broker.sending import or_leave_to_sweep, put
 from voicedrift.client import Client
 from voicedrift.errors import VoicedriftError, WorkFailed
 from voicedrift.personas import queries as persona_queries
@@ -24,9 +24,9 @@ from voicedrift.schemas import ReplyBody, Submission, Verdict
 from voicedrift.settings import settings
 from voicedrift.tasks.app import app
 from voicedrift.text import without_quotes
-from voicedrift.web.api import access, waking
+from voicedrift.web.api import access
 from voicedrift.web.api.failures import Failure, Problem, answer, refusal
-from voicedrift.web.api.paths import PathId
+from voicedrift.web.api.inputs import PathId
 
 router = access.router_for(access.AnyKey, "scoring")
 
@@ -173,7 +173,7 @@ async def _accept(batch: list[Submission], receipt: BaseModel) -> Response:
 
 
 def _wake_workers(batch: list[Submission]) -> None:
-    with waking.or_leave_to_sweep():
+    with or_leave_to_sweep():
         for part in _parts(batch):
             put(app, settings().broker_url, part, Ticket.issue(0))()
 

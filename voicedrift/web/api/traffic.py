@@ -5,6 +5,7 @@ from typing import Annotated
 from fastapi import Query
 from pydantic import BaseModel, ConfigDict, Field
 
+from voicedrift.broker.sending import or_leave_to_sweep
 from voicedrift.models.pagination import Page
 from voicedrift.replies import queries as reply_queries
 from voicedrift.replies import service as reply_service
@@ -18,8 +19,8 @@ from voicedrift.replies.queries import (
     VerdictFilter,
 )
 from voicedrift.tasks.sweep import sweep_overdue
-from voicedrift.web.api import access, waking
-from voicedrift.web.api.paths import PathId
+from voicedrift.web.api import access
+from voicedrift.web.api.inputs import PathId
 
 router = access.router_for(access.AdminKey, "traffic")
 
@@ -85,6 +86,6 @@ def list_failures(wanted: Annotated[Filter, Query()]) -> Page[Undecided]:
 def retry_failures() -> Retried:
     """Score them all again, once the cause is mended."""
     count = reply_service.reopen_failures()
-    with waking.or_leave_to_sweep():
+    with or_leave_to_sweep():
         sweep_overdue.delay()
     return Retried(retried=count)

@@ -5,10 +5,11 @@ from typing import Annotated
 from fastapi import Query
 from pydantic import BaseModel, Field
 
+from voicedrift.broker.sending import or_leave_to_sweep
 from voicedrift.models.pagination import Page
 from voicedrift.tasks.webhooks import deliver_webhooks
-from voicedrift.web.api import access, waking
-from voicedrift.web.api.paths import PathId
+from voicedrift.web.api import access
+from voicedrift.web.api.inputs import PathId
 from voicedrift.webhooks import deliveries
 from voicedrift.webhooks import queries as webhook_queries
 from voicedrift.webhooks import service as webhook_service
@@ -55,7 +56,7 @@ def test_endpoint(id: PathId) -> Tested:
 def replay_deliveries(id: PathId) -> Replayed:
     """Enable the endpoint, and send its dead and pending deliveries again."""
     count = webhook_service.replay(id)
-    with waking.or_leave_to_sweep():
+    with or_leave_to_sweep():
         deliver_webhooks.delay(id)
     return Replayed(replayed=count)
 

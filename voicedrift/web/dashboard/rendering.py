@@ -14,10 +14,10 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from voicedrift.replies import trends
+from voicedrift.voice.calibration import bin_scores
 from voicedrift.web import charts
 from voicedrift.web.dashboard import sessions
-from voicedrift.web.marking import marked
-from voicedrift.web.numbers import percent
+from voicedrift.web.filters import marked, percent
 
 
 def render(template: str, status: int = 200, **values: Any) -> Response:
@@ -96,6 +96,7 @@ _templates.globals.update(
 _templates.filters.update(
     ago=ago,
     anchor=anchor,
+    bin_scores=bin_scores,
     counted=counted,
     marked=marked,
     percent=percent,

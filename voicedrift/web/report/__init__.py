@@ -7,11 +7,10 @@ from pathlib import PurePath
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from markupsafe import Markup
 
-from voicedrift.runs.conversations import worst_conversations
 from voicedrift.runs.findings import Findings, findings
+from voicedrift.runs.slow_drift import slow_drift
 from voicedrift.web import charts
-from voicedrift.web.marking import marked
-from voicedrift.web.numbers import percent
+from voicedrift.web.filters import marked, percent
 from voicedrift.web.report import story
 
 __all__ = ["page", "render"]
@@ -30,7 +29,7 @@ def page(found: Findings) -> str:
         # The page gets forwarded, and the folders of its author's machine are nobody's business.
         source=PurePath(found.source).name or found.source,
         threshold=thresholds.pop() if len(thresholds) == 1 else None,
-        conversations=worst_conversations(found.id) if found.alerts else [],
+        drift=slow_drift(found.id),
     )
 
 

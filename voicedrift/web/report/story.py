@@ -6,16 +6,15 @@ from datetime import datetime
 from itertools import accumulate
 from typing import NamedTuple
 
-from voicedrift.runs.breakdowns import Share
-from voicedrift.runs.conversations import Conversation
-from voicedrift.runs.findings import Findings
+from voicedrift.runs.findings import Findings, Share
+from voicedrift.runs.slow_drift import Conversation
 from voicedrift.web.charts import Point
-from voicedrift.web.numbers import percent
+from voicedrift.web.filters import percent
 
 #: The share of in-voice replies that each preset threshold flags at most.
 _USUAL = {0.20: 0.15, 0.30: 0.05, 0.45: 0.01}
 # Strict, since the largest of many differences is tested and a conversation's replies are related.
-_SIGMAS = 4
+_LEAST_Z_SCORE = 4
 _LEAST_REPLIES = 20
 _LEAST_GAP = 0.03
 _TIME_FORMATS = {"year": "%Y", "month": "%b %Y", "day": "%d %b"}
@@ -56,8 +55,8 @@ def reading(run: Findings) -> Reading | None:
         return Reading("warn", _NEW_SUBJECTS.format(", ".join(names)))
     usual = sum(_USUAL[p.threshold] * p.judged for p in run.personas) / run.judged
     basis = f"On familiar topics, a bot in voice has up to {usual:.0%} of its replies flagged"
-    sigma = math.sqrt(usual * (1 - usual) / run.judged)
-    if run.alert_rate > max(2 * usual, usual + 3 * sigma) and run.alerts > 2:
+    standard_error = math.sqrt(usual * (1 - usual) / run.judged)
+    if run.alert_rate > max(2 * usual, usual + 3 * standard_error) and run.alerts > 2:
         times = run.alert_rate / usual
         tone = "bad" if times > 4 else "warn"
         return Reading(tone, f"{basis}. This is {times:.0f} times that. {_TWO_CAUSES}")
@@ -137,11 +136,11 @@ def _step(shares: Sequence[Share]) -> tuple[Share, Share] | None:
 
 
 def _clearest(splits: list[tuple[Share, Share]]) -> tuple[Share, Share] | None:
-    best = max(splits, key=lambda split: _sigmas(*split), default=None)
-    return best if best and _sigmas(*best) >= _SIGMAS else None
+    best = max(splits, key=lambda split: _z_score(*split), default=None)
+    return best if best and _z_score(*best) >= _LEAST_Z_SCORE else None
 
 
-def _sigmas(a: Share, b: Share) -> float:
+def _z_score(a: Share, b: Share) -> float:
     gap = abs((a.rate or 0) - (b.rate or 0))
     if min(a.judged, b.judged) < _LEAST_REPLIES or gap < _LEAST_GAP:
         return 0

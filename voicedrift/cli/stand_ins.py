@@ -1,13 +1,22 @@
-"""A week of traffic for the demo's dashboard: model-written replies, staged times, real scores."""
+"""What the demo has in place of the outside world: a week of traffic, an LLM and an endpoint.
 
+The replies are model-written and their times are staged, but their scores are real.
+"""
+
+import json
+import os
 import random
+import threading
 import time
 from collections.abc import Iterator
 from datetime import UTC, datetime
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from importlib.resources import files
+from typing import Any, Self
 
 from pydantic import BaseModel
 from sqlmodel import select
+from standardwebhooks.webhooks import Webhook
 
 from voicedrift.errors import VoicedriftError
 from voicedrift.models import Event, Reply
@@ -15,6 +24,7 @@ from voicedrift.models.database import writing
 from voicedrift.recovery import service as recovery_service
 from voicedrift.replies import scoring, slow_drift, store
 from voicedrift.schemas import ContractChange, Submission
+from voicedrift.webhooks import service as webhook_service
 
 _HOURS = 7 * 24
 _CONVERSATIONS_AN_HOUR = 2
@@ -96,3 +106,83 @@ def _date_episodes() -> None:
         for event in db.exec(select(Event)).all():
             if alarm := event.data.get("alarm_reply_id"):
                 event.created_at = db.get_one(Reply, alarm).created_at
+
+
+class _QuietHandler(BaseHTTPRequestHandler):
+    def log_message(self, *_: object) -> None:
+        pass
+
+
+class _LlmHandler(_QuietHandler):
+    server: "ScriptedLlm"
+
+    def do_POST(self) -> None:
+        request = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        asked = request["messages"][-1]["content"]
+        text = next((new for draft, new in self.server.rewrites.items() if draft in asked), None)
+        refusal = None if text else "The demo's stand-in has no script for this."
+        message = {"role": "assistant", "content": text, "refusal": refusal}
+        choice = {"index": 0, "finish_reason": "stop", "message": message}
+        self.send_response(200)
+        self.send_header("content-type", "application/json")
+        self.end_headers()
+        self.wfile.write(json.dumps({"choices": [choice]}).encode())
+
+
+class ScriptedLlm(ThreadingHTTPServer):
+    """A stand-in for an LLM on a loopback port: it knows a few drafts, and refuses all else.
+
+    Enter it before the settings are first read.
+    """
+
+    def __init__(self, rewrites: dict[str, str]) -> None:
+        super().__init__(("127.0.0.1", 0), _LlmHandler)
+        self.rewrites = rewrites
+
+    def __enter__(self) -> Self:
+        os.environ.update(
+            VOICEDRIFT_LLM_MODEL="scripted-stand-in",
+            OPENAI_BASE_URL=f"http://127.0.0.1:{self.server_port}/v1",
+            OPENAI_API_KEY="unused",
+            no_proxy="127.0.0.1",
+        )
+        threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.shutdown()
+        self.server_close()
+
+
+class _WebhookHandler(_QuietHandler):
+    server: "Receiver"
+
+    def do_POST(self) -> None:
+        body = self.rfile.read(int(self.headers["content-length"]))
+        event = Webhook(self.server.endpoint.secret).verify(body, dict(self.headers))
+        self.server.verified.append({"webhook_id": self.headers["webhook-id"], **event})
+        self.send_response(204)
+        self.end_headers()
+
+
+class Receiver(ThreadingHTTPServer):
+    """A webhook endpoint on a loopback port, which verifies signatures as yours would."""
+
+    request_queue_size = 64
+
+    def __init__(self) -> None:
+        super().__init__(("127.0.0.1", 0), _WebhookHandler)
+        self.url = f"http://127.0.0.1:{self.server_port}/"
+        self.verified: list[dict[str, Any]] = []
+
+    def __enter__(self) -> Self:
+        self.endpoint = webhook_service.add(
+            webhook_service.NewEndpoint(url=self.url, allow_private=True)
+        )
+        threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        webhook_service.remove(self.endpoint.id)
+        self.shutdown()
+        self.server_close()

@@ -1,4 +1,4 @@
-"""A reply's text with the phrases that its reasons quote highlighted."""
+"""Template filters that the dashboard and the report share."""
 
 import re
 from collections.abc import Iterable
@@ -9,6 +9,15 @@ from voicedrift.text import quoted_phrases
 
 # Only scripts that put spaces between words have word edges to respect.
 _SPACED_LETTER = "[0-9A-Za-zÀ-ÖØ-öø-ɏͰ-ԯ]"
+
+
+def percent(share: float | None) -> str:
+    """A share as a percentage. One that is not zero never reads as zero."""
+    if share is None:
+        return "–"
+    if 0 < share < 0.001:
+        return "<0.1%"
+    return f"{share:.0%}" if share in (0, 1) else f"{min(share, 0.999):.1%}"
 
 
 def marked(text: str, reasons: Iterable[str]) -> Markup:

@@ -1,6 +1,9 @@
-"""The options of every command that reads a chat log."""
+"""Options that several commands share: how to read a log, and moments in the past."""
 
+import re
+import time
 from collections.abc import Callable
+from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
@@ -10,9 +13,11 @@ if TYPE_CHECKING:
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
+
 
 def pairs(_: click.Context, option: click.Parameter, values: tuple[str, ...]) -> dict[str, str]:
-    """For options given as KEY=VALUE."""
+    """The values of an option given as KEY=VALUE."""
     if not all("=" in value for value in values):
         raise click.BadParameter(f"write it as {option.metavar}")
     return dict(value.split("=", 1) for value in values)
@@ -49,8 +54,26 @@ log_options = together(
 
 
 def open_with(path: str, options: dict[str, Any], *, labelled: bool = False) -> "Log":
-    """`options` are a command's parameters; those of `log_options` are used."""
+    """Open a log as the `log_options` among a command's parameters say."""
     from voicedrift.chatlogs import open_log
 
     chosen = {name: options[name] for name in ("columns", "format", "encoding", "date_order")}
     return open_log(path, labelled=labelled, **chosen)
+
+
+def moment(_: click.Context, option: click.Parameter, value: str | None) -> float | None:
+    """Seconds since 1970, from an age such as 30d or from an ISO date, by default in UTC."""
+    if value is None:
+        return None
+    if age := re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?([smhdw])", value.strip()):
+        return max(time.time() - float(age[1]) * _SECONDS[age[2]], 0)
+    try:
+        date = datetime.fromisoformat(value)
+    except ValueError:
+        raise click.BadParameter(
+            "write an age such as 45m, 12h, 30d or 2w, or a date such as 2026-01-31"
+        ) from None
+    seconds = date.replace(tzinfo=date.tzinfo or UTC).timestamp()
+    if seconds > time.time():
+        raise click.BadParameter("that date lies in the future")
+    return seconds

@@ -1,24 +1,29 @@
-"""Reading a request's body, and giving up on it as soon as it passes a limit."""
+"""A request's inputs: its body, refused as soon as it passes a limit, and the ids in its path."""
 
 import json
 import re
 from array import array
 from collections.abc import AsyncIterator
 from itertools import accumulate
-from typing import Any
+from typing import Annotated, Any
 
-from fastapi import Request
+from fastapi import Path, Request
+from starlette.convertors import PathConvertor, register_url_convertor
 from starlette.datastructures import MutableHeaders
 from starlette.requests import ClientDisconnect
 
 from voicedrift import limits
 from voicedrift.errors import InvalidInput, TooLarge
+from voicedrift.schemas import Id
 
 # Metadata may use the whole limit, and in a batch it lies three levels down.
 _DEPTH = limits.JSON_DEPTH + 3
 _ESCAPE = re.compile(rb"\\.", re.DOTALL)
 _STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[{]}"))
+
+#: A name or id in a URL's path, cleaned as it was when stored.
+PathId = Annotated[Id, Path()]
 
 
 async def chunks(request: Request, limit: int) -> AsyncIterator[bytes]:
@@ -84,3 +89,12 @@ async def with_json(request: Request) -> Request:
                 f"The body is nested deeper than the limit of {limits.JSON_DEPTH} levels."
             )
     return _Parsed(request, b"".join(received))
+
+
+class _AnyText(PathConvertor):
+    """`{id:text}`, for the ids that users choose. Unlike `path`, it takes line breaks too."""
+
+    regex = r"[\s\S]+"
+
+
+register_url_convertor("text", _AnyText())
