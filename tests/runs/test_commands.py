@@ -80,9 +80,9 @@ def test_a_dry_run_needs_no_key_or_persona_and_stores_nothing(here, configure):
     assert "7 replies to score" in local.stdout and "line 3:" in local.stdout
     assert "(voyage) would need about 1 request" in local.stdout
     configure(VOICEDRIFT_EMBEDDER="openai")
-    paid = json.loads(here("rescore", "log.jsonl", "--dry-run", "--json").stdout)
-    assert (len(paid["samples"]), paid["cost"]["embedder"]) == (3, "openai")
-    assert 7 * 20 < paid["cost"]["tokens"] < 7 * 200
+    preview = json.loads(here("rescore", "log.jsonl", "--dry-run", "--json").stdout)
+    assert (len(preview["samples"]), preview["cost"]["embedder"]) == (3, "openai")
+    assert 7 * 20 < preview["cost"]["tokens"] < 7 * 200
     assert run_queries.recent(5) == []
 
 

@@ -15,7 +15,7 @@ _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 def printable(text: str) -> str:
-    """Users' text must not be able to steer the terminal."""
+    """The text without control characters, which could steer the terminal."""
     return _CONTROL.sub("\ufffd", text)
 
 

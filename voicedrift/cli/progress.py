@@ -26,7 +26,7 @@ _TIMES_UNSERVED = 2
 
 
 def reach_workers(*, schedule: bool = True, builds: bool = False) -> None:
-    """Start the embedded ones, or make sure of the broker before anything is stored."""
+    """Start the embedded workers, or make sure of the broker before anything is stored."""
     workspace()
     if settings().broker_url:
         depth.waiting(app)

@@ -9,10 +9,16 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from voicedrift.cli import results
 from voicedrift.cli.options import log_options, moment, open_with, pairs
 from voicedrift.cli.output import BLOCKED, json_option, print_json, printable, remark
-from voicedrift.cli.results import print_findings, print_preview, replies
+from voicedrift.cli.results import (
+    check_files,
+    file_options,
+    print_findings,
+    print_preview,
+    replies,
+    write_files,
+)
 from voicedrift.text import storable
 
 if TYPE_CHECKING:
@@ -57,7 +63,7 @@ def _rate(_: click.Context, option: click.Parameter, value: str | None) -> float
 @click.option(
     "--since", metavar="AGE", callback=moment, help="With --stored: such as 7d or 2026-01-31."
 )
-@results.file_options
+@file_options
 @click.option(
     "--fail-above",
     metavar="RATE",
@@ -87,7 +93,7 @@ def rescore(
         raise click.UsageError("--since goes with --stored.")
     if dry_run and fail_above is not None:
         raise click.UsageError("A dry run scores nothing, so it cannot pass --fail-above.")
-    results.check_files(out, report, log)
+    check_files(out, report, log)
     name = {None: "stored traffic", "-": "standard input"}.get(log) or storable(str(log))
     options = _options(given)
     with _open(log, given) as source:
@@ -98,7 +104,7 @@ def rescore(
 
         with finished_run(name, source, options, _problem_printer()) as run_id:
             found = findings(run_id)
-            results.write_files(found, out, report)
+            write_files(found, out, report)
     print_json(found) if as_json else print_findings(found)
     sys.exit(_exit_status(found, fail_above))
 

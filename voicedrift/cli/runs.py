@@ -4,9 +4,15 @@ from pathlib import Path
 
 import click
 
-from voicedrift.cli import results
 from voicedrift.cli.output import json_option, print_json, print_table, say, shorten
-from voicedrift.cli.results import print_findings, print_left_out, replies
+from voicedrift.cli.results import (
+    check_files,
+    file_options,
+    print_findings,
+    print_left_out,
+    replies,
+    write_files,
+)
 
 _EXAMPLES = 3
 
@@ -40,18 +46,18 @@ def list_runs(limit: int, as_json: bool) -> None:
 
 @runs.command()
 @click.argument("run_id", metavar="RUN")
-@results.file_options
+@file_options
 @json_option
 def show(run_id: str, out: Path | None, report: Path | None, as_json: bool) -> None:
     """A run's summary, and its verdicts or report as a file."""
-    results.check_files(out, report)
+    check_files(out, report)
     from voicedrift.runs.findings import findings
     from voicedrift.runs.queries import status
 
     run = status(run_id)
     if run.state == "finished" or out or report:
         found = findings(run_id)
-        results.write_files(found, out, report)
+        write_files(found, out, report)
         return print_json(found) if as_json else print_findings(found)
     if as_json:
         return print_json(run)

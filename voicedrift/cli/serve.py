@@ -14,7 +14,7 @@ def serve(host: str, port: int) -> None:
 
 
 def run_server(host: str, port: int) -> None:
-    """Returns once a signal has stopped it."""
+    """Serve the API and the dashboard until a signal stops them."""
     from voicedrift.cli.progress import reach_workers
     from voicedrift.operations import keys
     from voicedrift.web import server

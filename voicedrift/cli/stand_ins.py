@@ -101,7 +101,7 @@ def _week(name: str, script: Script) -> Iterator[Submission]:
 
 
 def _date_episodes() -> None:
-    """Each at the time of the reply that raised its alarm, as if the week had been live."""
+    """Date each episode by the reply that raised its alarm, as if the week had been live."""
     with writing() as db:
         for event in db.exec(select(Event)).all():
             if alarm := event.data.get("alarm_reply_id"):

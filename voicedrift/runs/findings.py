@@ -114,7 +114,7 @@ class ByTurn(Breakdown):
 
 
 class ByTime(Breakdown):
-    """Keys are ISO timestamps in UTC."""
+    """Alert rates by period. Keys are ISO timestamps in UTC."""
 
     _digits = max(_PERIODS)
 

@@ -125,7 +125,7 @@ def _bar(left: float, right: float, height: float, kind: str, hint: str) -> Mark
 
 
 def _labels(points: Sequence[Point]) -> list[Markup]:
-    """As many as fit on a phone."""
+    """Axis labels, as many as fit on a phone."""
     short = all(len(point.label) <= 4 for point in points)
     step = max(-(-len(points) // (_AXIS_LABELS * (3 if short else 1))), 1)
     return [
@@ -148,7 +148,7 @@ def _share(fraction: float) -> str:
 
 
 def _tag(name: str, css: str, content: str = "", /, **attributes: object) -> Markup:
-    """Everything but `Markup` is escaped."""
+    """An SVG element. Everything but `Markup` is escaped."""
     named = ({"class": css.strip()} if css else {}) | attributes
     pairs = (Markup(' %s="%s"') % (key.replace("_", "-"), value) for key, value in named.items())
     return Markup("<%s%s>%s</%s>") % (name, Markup().join(pairs), content, name)

@@ -33,7 +33,7 @@ def marked(text: str, reasons: Iterable[str]) -> Markup:
 
 
 def _pattern(phrase: str) -> str:
-    """Whole words, however they are spaced and whichever apostrophe they use."""
+    """A pattern for whole words, however they are spaced and whichever apostrophe they use."""
     words = phrase.split()
     pattern = re.sub("['’]", "['’]", r"\s+".join(map(re.escape, words)))
     before = f"(?<!{_SPACED_LETTER})" if re.match(_SPACED_LETTER, words[0][0]) else ""

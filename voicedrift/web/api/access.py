@@ -25,7 +25,7 @@ class Forbidden(VoicedriftError):
 
 
 class AnyKey(APIRoute):
-    """A route class rather than a dependency, since FastAPI reads the body before those."""
+    """A route that needs a key. Not a dependency, since FastAPI reads the body before those."""
 
     async def admit(self, request: Request) -> None:
         scheme, _, key = request.headers.get("authorization", "").partition(" ")

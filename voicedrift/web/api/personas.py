@@ -67,13 +67,13 @@ def read_persona(name: PathId) -> PersonaDetail:
 
 @router.delete("/personas/{name}", status_code=204)
 def remove_persona(name: PathId) -> None:
-    """Its verdicts stay until they are purged."""
+    """Remove a persona. Its verdicts stay until they are purged."""
     persona_service.remove(name)
 
 
 @router.patch("/personas/{name}/contract")
 def change_contract(name: PathId, change: ContractChange) -> ContractInForce:
-    """The next reply is scored under it. `recent` says how many of the latest it would have hit."""
+    """Change a contract. `recent` says how many of the latest replies it would have hit."""
     return persona_service.set_contract(name, change)
 
 
@@ -81,7 +81,7 @@ def change_contract(name: PathId, change: ContractChange) -> ContractInForce:
 def rebuild_persona(
     name: PathId, response: Response, changed: Rebuild | None = None
 ) -> BuildStatus:
-    """The active version stays until the new one is ready."""
+    """Start a new build. The active version stays until the new one is ready."""
     changed = changed or Rebuild()
     return _publish(builds.rebuild(name, changed, changed.forget), response)
 

@@ -58,7 +58,7 @@ class Stored(Options):
 async def rescore_log(
     upload: Annotated[Upload, Query()], request: Request, response: Response
 ) -> RunStatus:
-    """The body is the log file itself. Poll the `Location` header's path."""
+    """Rescore the log file that is the body. Poll the `Location` header's path."""
     speakers = {speaker: persona or None for speaker, persona in _pairs(upload.speaker).items()}
     shared = upload.model_dump(include=set(Options.model_fields))
     options = parse(Options, shared | {"speakers": speakers})

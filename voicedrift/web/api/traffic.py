@@ -48,7 +48,7 @@ def read_transcript(id: PathId) -> Transcript:
 
 @router.patch("/verdicts/{id:text}")
 def label_verdict(id: PathId, body: Label) -> Transcript:
-    """Labels feed calibration."""
+    """Label a reply as in or off voice, for calibration."""
     return reply_service.set_label(id, body.label)
 
 
@@ -66,7 +66,7 @@ def list_episodes(wanted: Annotated[EpisodeFilter, Query()]) -> Page[Episode]:
 
 @router.get("/conversations")
 def list_conversations(wanted: Annotated[Filter, Query()]) -> Page[Conversation]:
-    """By when they began."""
+    """Conversations, by when they began."""
     return reply_queries.conversations(wanted)
 
 

@@ -36,13 +36,13 @@ def list_endpoints() -> Page[EndpointInfo]:
 
 @router.post("/webhooks", status_code=201)
 def add_endpoint(new: NewEndpoint) -> EndpointSecret:
-    """The signing secret is shown only now."""
+    """Add an endpoint. Its signing secret is shown only now."""
     return webhook_service.add(new)
 
 
 @router.delete("/webhooks/{id}", status_code=204)
 def remove_endpoint(id: PathId) -> None:
-    """Its deliveries go with it."""
+    """Remove an endpoint with its deliveries."""
     webhook_service.remove(id)
 
 
@@ -63,11 +63,11 @@ def replay_deliveries(id: PathId) -> Replayed:
 
 @router.post("/webhooks/{id}/rotate")
 def rotate_secret(id: PathId) -> EndpointSecret:
-    """For a day, deliveries are signed with the old secret too."""
+    """Make a new secret. For a day, deliveries are signed with the old secret too."""
     return webhook_service.rotate(id)
 
 
 @router.get("/deliveries")
 def list_deliveries(wanted: Annotated[DeliveryFilter, Query()]) -> Page[DeliveryInfo]:
-    """Each with its attempts."""
+    """Deliveries, each with its attempts."""
     return webhook_queries.deliveries(wanted)

@@ -30,7 +30,7 @@ _PERIODS = {
 def overview(
     request: Request, find: str = "", number: Annotated[int, Query(alias="page", ge=1)] = 1
 ) -> Response:
-    """Those that need a look come first."""
+    """All personas. Those that need a look come first."""
     personas, active = persona_queries.summaries(), trends.by_persona(Span.latest(24))
     totals = {persona.name: active.get(persona.name, Totals()) for persona in personas}
     found = [persona for persona in personas if find.strip().casefold() in persona.name.casefold()]

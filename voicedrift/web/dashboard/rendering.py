@@ -25,13 +25,13 @@ def render(template: str, status: int = 200, **values: Any) -> Response:
 
 
 def page(request: Request, template: str, **values: Any) -> Response:
-    """With what the frame around a signed-in page needs."""
+    """A signed-in page, with what the frame around it needs."""
     token = sessions.form_token(request.cookies[sessions.COOKIE])
     return render(template, token=token, here=here(request), trouble=trends.trouble(), **values)
 
 
 def compile_templates() -> None:
-    """Or each page's first visitor would wait for it."""
+    """Compile them all now, or each page's first visitor would wait for it."""
     for name in _templates.list_templates():
         _templates.get_template(name)
 
@@ -46,7 +46,7 @@ def here(request: Request) -> str:
 
 
 def link(path: str, /, **query: object) -> str:
-    """Ids go in the query: in a path, slashes and dots would not survive."""
+    """A page's URL. Ids go in the query: in a path, slashes and dots would not survive."""
     given = {name: value for name, value in query.items() if value not in (None, "")}
     return f"{path}?{urlencode(given)}" if given else path
 

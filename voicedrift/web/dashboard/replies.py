@@ -41,7 +41,7 @@ def conversation(
     at: str = "",
     number: Annotated[int | None, Query(alias="page", ge=1)] = None,
 ) -> Response:
-    """A long one is shown in parts: by default, the part with the reply `at`."""
+    """A conversation. A long one is shown in parts: by default, the part with the reply `at`."""
     turns = list(enumerate(reply_queries.conversation(persona, id), 1))
     parts = [turns[start : start + _TURNS] for start in range(0, len(turns), _TURNS)]
     place = next((place for place, reply in turns if reply.id == at), 1)

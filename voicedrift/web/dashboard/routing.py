@@ -89,7 +89,7 @@ def sign_in_page(request: Request, back: str, status: int, problem: str = "") ->
 
 
 def go_to(path: str) -> Response:
-    """Never to another site: browsers read `//host` and `/\\host` as one."""
+    """A redirect, never to another site: browsers read `//host` and `/\\host` as one."""
     local = path.startswith("/") and path[1:2] not in ("/", "\\") and path.isprintable()
     return RedirectResponse(path if local else "/", 303)
 

@@ -24,7 +24,7 @@ SECONDS = 12 * 3600
 
 
 def signed_in(request: Request) -> bool:
-    """Reads the database."""
+    """Whether the request is signed in. Reads the database."""
     key_id, _, sealed = request.cookies.get(COOKIE, "").partition(".")
     digest = _digest_of(key_id) if key_id.isalnum() else None
     if digest is None:
@@ -49,7 +49,7 @@ def set_cookie(request: Request, response: Response, name: str, value: str) -> N
 
 
 def form_token(cookie: str) -> str:
-    """Only a page of ours can know it, since no other can read the cookie."""
+    """The CSRF token. Only a page of ours can know it, since no other can read the cookie."""
     return hmac.new(cookie.encode(), b"form", hashlib.sha256).hexdigest()
 
 
