@@ -7,11 +7,11 @@ from sqlalchemy.orm import registry
 from sqlmodel import Field, SQLModel
 
 
-class Row(SQLModel, registry=registry()):
+class Base(SQLModel, registry=registry()):
     """On a registry of its own, so that a host app's `create_all` never sees our tables."""
 
 
-class Leased(Row):
+class Leased(Base):
     """A row that one worker at a time may hold. See `coordination.leases`."""
 
     holder: str | None = None
@@ -25,8 +25,8 @@ class Work(Leased):
     due_at: float | None = None
 
 
-def table_of(model: type[Row]) -> Table:
-    return Row.metadata.tables[str(model.__tablename__)]
+def table_of(model: type[Base]) -> Table:
+    return Base.metadata.tables[str(model.__tablename__)]
 
 
 def child_of(column: str, **options: Any) -> Any:

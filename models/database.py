@@ -15,7 +15,7 @@ from sqlmodel import Session, select
 
 from voicedrift.errors import BadSetting, DatabaseUnavailable, InvalidInput
 from voicedrift.models import schema
-from voicedrift.models.base import Row, table_of
+from voicedrift.models.base import Base, table_of
 from voicedrift.settings import settings
 
 _WAIT_SECONDS = 30
@@ -188,7 +188,7 @@ def lock_existing(db: Session, column: Any, keys: Collection[str]) -> set[str]:
     return set(db.exec(found.with_for_update(read=True, key_share=True)))
 
 
-def insert(model: type[Row]) -> Any:
+def insert(model: type[Base]) -> Any:
     """An INSERT that can take ON CONFLICT, which the two dialects spell alike."""
     if database().is_sqlite:
         from sqlalchemy.dialects import sqlite

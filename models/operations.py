@@ -4,11 +4,11 @@ import time
 
 from sqlmodel import Field
 
-from voicedrift.models.base import Row
+from voicedrift.models.base import Base
 from voicedrift.schemas import new_id
 
 
-class ApiKey(Row, table=True):
+class ApiKey(Base, table=True):
     __tablename__ = "voicedrift_api_key"
 
     id: str = Field(default_factory=lambda: new_id()[:12], primary_key=True)
@@ -20,7 +20,7 @@ class ApiKey(Row, table=True):
     revoked_at: float | None = None
 
 
-class ProviderUse(Row, table=True):
+class ProviderUse(Base, table=True):
     __tablename__ = "voicedrift_provider_use"
 
     #: `embedder` or `llm`.

@@ -6,11 +6,11 @@ from typing import Any
 from sqlalchemy import JSON, UniqueConstraint
 from sqlmodel import Field
 
-from voicedrift.models.base import Row, Work, child_of
+from voicedrift.models.base import Base, Work, child_of
 from voicedrift.schemas import new_id
 
 
-class Persona(Row, table=True):
+class Persona(Base, table=True):
     __tablename__ = "voicedrift_persona"
 
     name: str = Field(primary_key=True)
@@ -29,7 +29,7 @@ class Persona(Row, table=True):
     announced_until: float = 0
 
 
-class StoredFingerprint(Row, table=True):
+class StoredFingerprint(Base, table=True):
     __tablename__ = "voicedrift_fingerprint"
     __table_args__ = (UniqueConstraint("persona", "version"),)
 
@@ -92,7 +92,7 @@ class Member(Work, table=True):
     restated: str | None = None
 
 
-class PlainReply(Row, table=True):
+class PlainReply(Base, table=True):
     """An LLM's answer with no persona, kept so that each model is asked once."""
 
     __tablename__ = "voicedrift_plain_reply"

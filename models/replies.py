@@ -5,7 +5,7 @@ from typing import Any, Self
 from sqlalchemy import JSON, Index
 from sqlmodel import Field
 
-from voicedrift.models.base import Row, Work, partial_index
+from voicedrift.models.base import Base, Work, partial_index
 from voicedrift.schemas import Verdict
 from voicedrift.text import without_quotes
 
@@ -117,7 +117,7 @@ class Reply(ReplyRecord, table=True):
     )
 
 
-class Tally(Row, table=True):
+class Tally(Base, table=True):
     """Committed with the verdicts, so that charts never have to read them."""
 
     __tablename__ = "voicedrift_tally"

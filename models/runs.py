@@ -6,7 +6,7 @@ from typing import Any
 from sqlalchemy import JSON
 from sqlmodel import Field
 
-from voicedrift.models.base import Leased, Row, Work, child_of, partial_index
+from voicedrift.models.base import Base, Leased, Work, child_of, partial_index
 from voicedrift.schemas import new_id
 
 
@@ -58,7 +58,7 @@ class Chunk(Work, table=True):
     records: bytes
 
 
-class CachedDistance(Row, table=True):
+class CachedDistance(Base, table=True):
     """What a remote embedder said of a text. A distance is a hundredth the size of a vector."""
 
     __tablename__ = "voicedrift_paid_distance"

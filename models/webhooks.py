@@ -6,11 +6,11 @@ from typing import Any
 from sqlalchemy import JSON, Index
 from sqlmodel import Field
 
-from voicedrift.models.base import Leased, Row, child_of, partial_index
+from voicedrift.models.base import Base, Leased, child_of, partial_index
 from voicedrift.schemas import new_id
 
 
-class Event(Row, table=True):
+class Event(Base, table=True):
     __tablename__ = "voicedrift_event"
     __table_args__ = (
         Index("voicedrift_event_type", "type", "created_at"),
@@ -50,7 +50,7 @@ class Endpoint(Leased, table=True):
     old_secret_until: float = 0
 
 
-class Delivery(Row, table=True):
+class Delivery(Base, table=True):
     __tablename__ = "voicedrift_delivery"
     __table_args__ = (
         Index("voicedrift_delivery_state", "endpoint_id", "state"),
@@ -73,7 +73,7 @@ class Delivery(Row, table=True):
     digest_id: str | None = None
 
 
-class Attempt(Row, table=True):
+class Attempt(Base, table=True):
     __tablename__ = "voicedrift_attempt"
 
     id: str = Field(default_factory=new_id, primary_key=True)

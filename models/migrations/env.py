@@ -2,12 +2,12 @@
 
 from alembic import context
 
-from voicedrift.models.base import Row
+from voicedrift.models.base import Base
 from voicedrift.models.schema import VERSION_TABLE
 
 context.configure(
     connection=context.config.attributes["connection"],
-    target_metadata=Row.metadata,
+    target_metadata=Base.metadata,
     version_table=VERSION_TABLE,
     render_as_batch=True,
 )

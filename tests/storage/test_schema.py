@@ -10,7 +10,7 @@ from tests.support.servers import PostgresServer, eventually
 from tests.support.system import System
 from voicedrift.errors import BadSetting
 from voicedrift.models import database, schema
-from voicedrift.models.base import Row
+from voicedrift.models.base import Base
 from voicedrift.models.database import reading, writing
 
 
@@ -19,7 +19,7 @@ def test_the_migrations_give_exactly_the_tables(db):
     with reading() as session:
         options = {"version_table": schema.VERSION_TABLE}
         context = MigrationContext.configure(session.connection(), opts=options)
-        assert compare_metadata(context, Row.metadata) == []
+        assert compare_metadata(context, Base.metadata) == []
 
 
 def test_a_database_newer_than_the_code_is_refused(db):
