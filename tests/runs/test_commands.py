@@ -54,7 +54,7 @@ def test_the_gate_passes_only_a_judged_rate_within_its_limit(here, moss, texts, 
     assert (done.exit_code, json.loads(done.stdout)["replies"]) == (status, len(texts))
 
 
-def test_stored_traffic_is_rescored_from_a_moment_on_under_other_terms(here, moss):
+def test_stored_traffic_is_rescored_from_a_moment_on_under_another_contract(here, moss):
     for key in ("old", "new"):
         services.answer(GOOD, id=key)
     services.change(Reply, Reply.id == "old", created_at=time.time() - 7200)
