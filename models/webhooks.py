@@ -6,11 +6,11 @@ from typing import Any
 from sqlalchemy import JSON, Index
 from sqlmodel import Field
 
-from voicedrift.models.base import Leased, Row, partial_index
+from voicedrift.models.base import Base, Leased, child_of, partial_index
 from voicedrift.schemas import new_id
 
 
-class Event(Row, table=True):
+class Event(Base, table=True):
     __tablename__ = "voicedrift_event"
     __table_args__ = (
         Index("voicedrift_event_type", "type", "created_at"),
@@ -50,7 +50,7 @@ class Endpoint(Leased, table=True):
     old_secret_until: float = 0
 
 
-class Delivery(Row, table=True):
+class Delivery(Base, table=True):
     __tablename__ = "voicedrift_delivery"
     __table_args__ = (
         Index("voicedrift_delivery_state", "endpoint_id", "state"),
@@ -61,8 +61,8 @@ class Delivery(Row, table=True):
 
     #: Sent as `webhook-id` on every attempt.
     id: str = Field(primary_key=True)
-    endpoint_id: str
-    event_id: str = Field(index=True)
+    endpoint_id: str = child_of("voicedrift_endpoint.id")
+    event_id: str = child_of("voicedrift_event.id", index=True)
     created_at: float = Field(index=True)
     #: `pending`, `delivered` or `dead`.
     state: str = "pending"
@@ -73,11 +73,11 @@ class Delivery(Row, table=True):
     digest_id: str | None = None
 
 
-class Attempt(Row, table=True):
+class Attempt(Base, table=True):
     __tablename__ = "voicedrift_attempt"
 
     id: str = Field(default_factory=new_id, primary_key=True)
-    delivery_id: str = Field(index=True)
+    delivery_id: str = child_of("voicedrift_delivery.id", index=True)
     created_at: float
     seconds: float
     status: int | None = None

@@ -11,7 +11,7 @@ from starlette.exceptions import HTTPException
 
 from voicedrift.errors import VoicedriftError
 from voicedrift.operations import keys
-from voicedrift.web.api import bodies, failures
+from voicedrift.web.api import failures, inputs
 
 
 class Unauthorized(VoicedriftError):
@@ -25,7 +25,7 @@ class Forbidden(VoicedriftError):
 
 
 class AnyKey(APIRoute):
-    """A route class rather than a dependency, since FastAPI reads the body before those."""
+    """A route that needs a key. Not a dependency, since FastAPI reads the body before those."""
 
     async def admit(self, request: Request) -> None:
         scheme, _, key = request.headers.get("authorization", "").partition(" ")
@@ -44,7 +44,7 @@ class AnyKey(APIRoute):
         async def admitted(request: Request) -> Response:
             try:
                 await self.admit(request)
-                return await handle(await bodies.with_json(request) if self.body_field else request)
+                return await handle(await inputs.with_json(request) if self.body_field else request)
             except (VoicedriftError, RequestValidationError, HTTPException):
                 raise
             except Exception as error:

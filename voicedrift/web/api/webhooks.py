@@ -5,10 +5,11 @@ from typing import Annotated
 from fastapi import Query
 from pydantic import BaseModel, Field
 
+from voicedrift.broker.sending import or_leave_to_sweep
 from voicedrift.models.pagination import Page
 from voicedrift.tasks.webhooks import deliver_webhooks
-from voicedrift.web.api import access, waking
-from voicedrift.web.api.paths import PathId
+from voicedrift.web.api import access
+from voicedrift.web.api.inputs import PathId
 from voicedrift.webhooks import deliveries
 from voicedrift.webhooks import queries as webhook_queries
 from voicedrift.webhooks import service as webhook_service
@@ -35,13 +36,13 @@ def list_endpoints() -> Page[EndpointInfo]:
 
 @router.post("/webhooks", status_code=201)
 def add_endpoint(new: NewEndpoint) -> EndpointSecret:
-    """The signing secret is shown only now."""
+    """Add an endpoint. Its signing secret is shown only now."""
     return webhook_service.add(new)
 
 
 @router.delete("/webhooks/{id}", status_code=204)
 def remove_endpoint(id: PathId) -> None:
-    """Its deliveries go with it."""
+    """Remove an endpoint with its deliveries."""
     webhook_service.remove(id)
 
 
@@ -55,18 +56,18 @@ def test_endpoint(id: PathId) -> Tested:
 def replay_deliveries(id: PathId) -> Replayed:
     """Enable the endpoint, and send its dead and pending deliveries again."""
     count = webhook_service.replay(id)
-    with waking.or_leave_to_sweep():
+    with or_leave_to_sweep():
         deliver_webhooks.delay(id)
     return Replayed(replayed=count)
 
 
 @router.post("/webhooks/{id}/rotate")
 def rotate_secret(id: PathId) -> EndpointSecret:
-    """For a day, deliveries are signed with the old secret too."""
+    """Make a new secret. For a day, deliveries are signed with the old secret too."""
     return webhook_service.rotate(id)
 
 
 @router.get("/deliveries")
 def list_deliveries(wanted: Annotated[DeliveryFilter, Query()]) -> Page[DeliveryInfo]:
-    """Each with its attempts."""
+    """Deliveries, each with its attempts."""
     return webhook_queries.deliveries(wanted)
