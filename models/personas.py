@@ -23,6 +23,8 @@ class Persona(Row, table=True):
     #: The active fingerprint. Null until the first build ends.
     fingerprint_id: str | None = None
     last_version: int = 0
+    #: Goes up when a purge changes one of its stored fingerprints, so that no cache serves it.
+    revision: int = 0
     #: Set while a `persona.drifted` episode lasts.
     drifting_since: float | None = None
     #: Replies up to this time belong to episodes that have been announced.

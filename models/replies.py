@@ -16,6 +16,10 @@ class ReplyRecord(Work):
     id: str = Field(primary_key=True)
     #: Of the persona and the text: tells a repeat from another reply under the same id.
     digest: str
+    #: Of the history, to the same end. Null in rows that 0.1.0 stored.
+    history_digest: str | None = None
+    #: The id of the API key that sent it.
+    sender: str | None = None
     persona: str
     conversation_id: str | None = None
     turn: int | None = None
@@ -40,6 +44,8 @@ class ReplyRecord(Work):
     alerted_at: float | None = None
     #: When to look at its conversation and persona for slow drift.
     watch_at: float | None = None
+    #: The number of the conversation's episode that it was announced with.
+    episode: int | None = None
     #: A person's judgement: true is in voice.
     label: bool | None = None
 

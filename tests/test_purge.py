@@ -11,19 +11,21 @@ import pytest
 from click.testing import CliRunner
 
 from tests.runs.steps import BAD, GOOD, feed, rescore, verdicts, work
-from tests.support import services
+from tests.support import services, voices
 from tests.support.system import BIN
 from voicedrift.cli import voicedrift
-from voicedrift.errors import InvalidInput
-from voicedrift.models import Attempt, Chunk, Delivery, Event, Reply, Run, Tally
+from voicedrift.errors import Conflict, InvalidInput
+from voicedrift.models import Attempt, Chunk, Delivery, Event, Reply, Run, StoredFingerprint, Tally
 from voicedrift.models.database import writing
 from voicedrift.operations import purge
 from voicedrift.operations.purge import Selection
+from voicedrift.personas import calibration, fingerprints
 from voicedrift.replies import scoring
 from voicedrift.replies import service as reply_service
 from voicedrift.runs import service as run_service
 from voicedrift.runs.sources import StoredTraffic
 from voicedrift.schemas import Submission
+from voicedrift.voice import Sample
 
 DAY = 86400
 NOW = time.time()
@@ -179,3 +181,81 @@ def test_the_command_counts_asks_on_a_terminal_and_deletes(system, traffic):
     assert (asked.returncode, "This deletes 4 replies" in asked.stderr) == (1, True)
     assert stored_ids() == ALL
     assert system.json(*words, "--yes")["replies"] == 4
+
+
+PRIVATE = "Certainly, Ann Quokka! Your parcel is on its way to 4 Quokka Lane."
+
+
+@pytest.fixture
+def calibrated(add_persona):
+    """Versions 2 and 3 have learnt a reply of Ann's, and version 3 one of Bob's too."""
+    add_persona()
+    for name, text in [("ann", PRIVATE), ("bob", voices.IN_VOICE[0])]:
+        services.answer(text, id=name, conversation_id=name)
+        reply_service.set_label(name, True)
+        calibration.calibrate("moss", calibration.stored("moss"))
+    services.change(Reply, Reply.id == "ann", created_at=NOW - 40 * DAY)
+    services.change(
+        StoredFingerprint, StoredFingerprint.version > 1, health={"outliers": [PRIVATE]}
+    )
+
+
+def versions():
+    return sorted(services.rows(StoredFingerprint), key=lambda row: row.version)
+
+
+def learnt():
+    return [[one.group for one in fingerprints.load(row.id).lessons] for row in versions()]
+
+
+@pytest.mark.parametrize(
+    ("selection", "left"),
+    [
+        (Selection(conversation="ann"), ["bob"]),
+        (Selection(before=NOW - 30 * DAY), ["bob"]),
+        (Selection(persona="moss"), []),
+    ],
+)
+def test_a_purge_reaches_every_fingerprint_and_every_cache(db, calibrated, selection, left):
+    assert learnt() == [[], ["ann"], ["ann", "bob"]]
+    assert not services.answer(PRIVATE, conversation_id="ann").alert
+    assert purge.count(selection).lessons == purge.purge(selection).lessons == 2 - len(left)
+    assert learnt() == [[], [], left]
+    assert not any(b"Quokka" in row.data or "Quokka" in str(row.health) for row in versions())
+    assert services.answer(PRIVATE).alert
+
+
+def test_other_purges_leave_a_fingerprint_as_it_is(calibrated):
+    before = versions()
+    for selection in (Selection(conversation="c"), Selection(persona="fern"), Selection(before=1)):
+        assert purge.purge(selection).lessons == 0
+    assert versions() == before
+
+
+def test_what_was_learnt_from_a_file_goes_by_its_conversation_or_first_version(add_persona):
+    add_persona()
+    for names in ("ab", "c"):
+        log = [Sample(f"{PRIVATE} {name}", False, name, "log.jsonl") for name in names]
+        calibration.calibrate("moss", calibration.Log(log))
+    purge.purge(Selection(conversation="a"))
+    assert learnt() == [[], ["b"], ["b", "c"]]
+    purge.purge(Selection(before=versions()[-1].created_at))
+    assert learnt() == [[], [], ["c"]]
+
+
+def test_a_calibration_under_way_does_not_bring_purged_text_back(calibrated, monkeypatch):
+    def learn_then_purge(*arguments, learn=calibration.learn):
+        purge.purge(Selection(conversation="ann"))
+        return learn(*arguments)
+
+    monkeypatch.setattr(calibration, "learn", learn_then_purge)
+    with pytest.raises(Conflict):
+        calibration.calibrate("moss", calibration.Log([Sample(BAD, False)]))
+
+
+def test_an_unreadable_fingerprint_is_named_once_all_else_is_purged(calibrated):
+    services.change(StoredFingerprint, StoredFingerprint.version == 2, data=b"damaged")
+    with pytest.raises(InvalidInput, match="'moss' cannot be read"):
+        purge.purge(Selection(conversation="ann"))
+    assert stored_ids() == {"bob"}
+    assert b"Quokka" not in versions()[-1].data

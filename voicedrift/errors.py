@@ -21,6 +21,14 @@ class TooLarge(InvalidInput):
 class IdConflict(InvalidInput):
     code = "id_conflict"
 
+    @classmethod
+    def of(cls, reply_id: str) -> "IdConflict":
+        return cls(
+            f"Reply id {reply_id!r} already belongs to a reply with another text, persona, "
+            "conversation or history. Ids are shared by all of them: if you number replies, put "
+            "the persona and the conversation in the id too."
+        )
+
 
 class NotFound(VoicedriftError):
     code = "not_found"

@@ -60,6 +60,7 @@ Id = Annotated[str, Field(min_length=1, max_length=limits.ID_CHARS), BeforeValid
 Phrase = Annotated[
     str, Field(max_length=limits.PHRASE_CHARS), BeforeValidator(_clean), AfterValidator(_phrase)
 ]
+Phrases = Annotated[list[Phrase], Field(fail_fast=True)]
 Moment = Annotated[datetime, AfterValidator(_in_utc)]
 
 
@@ -88,11 +89,11 @@ class ReplyBody(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     text: Text
-    id: Id | None = Field(None, description="Sending the same id again returns the same verdict.")
+    id: Id | None = Field(None, description="Unique among all replies. A repeat gets one verdict.")
     conversation_id: Id | None = None
     turn: int | None = Field(None, ge=0, lt=2**31, description="Its place in the conversation.")
     timestamp: Moment | None = Field(None, description="When it was said. Default: now.")
-    messages: list[Message] = Field([], max_length=limits.HISTORY_MESSAGES)
+    messages: list[Message] = Field([], max_length=limits.HISTORY_MESSAGES, fail_fast=True)
     metadata: dict[str, Any] = {}
 
     @field_validator("messages", "metadata", mode="before")
@@ -141,6 +142,8 @@ class Submission(ReplyBody):
     persona: Id
     id: Id = Field(default_factory=new_id)
     timestamp: Moment = Field(default_factory=lambda: datetime.now(UTC))
+    #: The id of the API key that sent it.
+    sender: Id | None = None
 
     @classmethod
     def of(cls, persona: str, **fields: object) -> "Submission":
@@ -209,9 +212,9 @@ class ContractChange(BaseModel):
     action: Action | None = None
     scoring: Scoring | None = None
     inherit: bool = Field(False, description="First go back to the workspace defaults.")
-    forbid: list[Phrase] = Field([], description="Phrases to forbid too: whole words, any case.")
-    allow: list[Phrase] = Field([], description="More required wording, which is not scored.")
-    drop: list[Phrase] = Field([], description="Phrases to take off either list.")
+    forbid: Phrases = Field([], description="Phrases to forbid too: whole words, any case.")
+    allow: Phrases = Field([], description="More required wording, which is not scored.")
+    drop: Phrases = Field([], description="Phrases to take off either list.")
     no_emoji: bool | None = None
     max_words: int | None = Field(None, ge=0, le=limits.REPLY_CHARS, description="0 lifts it.")
 

@@ -9,6 +9,8 @@ from voicedrift.client import Client
 from voicedrift.errors import IdConflict, VoicedriftError
 from voicedrift.schemas import Outcome, Submission, Verdict, parse
 
+_REPEATED = {"persona", "text", "conversation_id", "messages"}
+
 
 class FakeClient(Client):
     """The real client's methods and validation. Every reply ships unless you script otherwise."""
@@ -48,8 +50,10 @@ class FakeClient(Client):
                     raise scripted
                 self._decided[reply.id] = reply, _verdict_on(reply, scripted)
             first, verdict = self._decided[reply.id]
-        if (first.persona, first.text) != (reply.persona, reply.text):
-            raise IdConflict(f"Reply id {reply.id!r} already belongs to another text or persona.")
+        if first.model_dump(include=_REPEATED) != reply.model_dump(include=_REPEATED):
+            raise IdConflict.of(reply.id)
+        if first.metadata != reply.metadata:
+            return verdict.model_copy(update={"metadata": reply.metadata})
         return verdict
 
 

@@ -8,13 +8,14 @@ import pytest
 from tests.support import voices
 from tests.support.services import answer, build_from_examples, change, request, retried, rows
 from voicedrift import Fingerprint, errors
-from voicedrift.models import Event, Reply, Tally
+from voicedrift.models import Event, Reply, StoredFingerprint, Tally
 from voicedrift.operations import sweep
 from voicedrift.personas import service as persona_service
 from voicedrift.replies import queries as reply_queries
 from voicedrift.replies import scoring
 from voicedrift.replies import service as reply_service
 from voicedrift.schemas import ContractChange, Submission
+from voicedrift.testing import FakeClient
 from voicedrift.text import quoted_phrases
 
 IN, OFF = voices.IN_VOICE[0], voices.OFF_VOICE[0]
@@ -222,3 +223,73 @@ def test_a_reply_that_waited_is_counted_and_listed_under_its_acceptance(add_pers
     [reply], [tally] = rows(Reply), rows(Tally)
     assert reply.created_at == reply.alerted_at == two_days_ago
     assert (tally.hour, tally.alerts) == (two_days_ago // 3600, 1)
+
+
+FIRST = {"id": "1", "conversation_id": "ann", "messages": [{"role": "user", "content": "I'm Ann"}]}
+
+
+@pytest.mark.parametrize("state", ["pending", "failed", "done"])
+@pytest.mark.parametrize(
+    "other", [{"conversation_id": "bob"}, {"conversation_id": None}, {"messages": []}], ids=str
+)
+def test_a_repeat_must_match_in_conversation_and_history(db, add_persona, state, other):
+    add_persona()
+    reply_service.accept([request(OFF, **FIRST).reply])
+    answer(OFF, **FIRST) if state == "done" else change(Reply, state=state)
+    before = rows(Reply)
+    assert isinstance(answer(OFF, **FIRST | other), errors.IdConflict)
+    with pytest.raises(errors.IdConflict, match="conversation in the id"):
+        reply_service.accept([request(OFF, **FIRST | other).reply])
+    assert rows(Reply) == before
+    assert answer(OFF, **FIRST).outcome == "warned"
+
+    fake = FakeClient()
+    assert fake.check("moss", OFF, **FIRST) == fake.check("moss", OFF, **FIRST)
+    with pytest.raises(errors.IdConflict):
+        fake.check("moss", OFF, **FIRST | other)
+
+
+def test_a_repeat_gets_its_own_metadata_back(add_persona):
+    add_persona()
+    fake = FakeClient()
+    for metadata in ({"user": "ann"}, {"user": "bob"}, {}):
+        assert answer(OFF, id="1", metadata=metadata).metadata == metadata
+        assert fake.check("moss", OFF, "1", metadata=metadata).metadata == metadata
+
+
+def test_every_conversation_that_clashes_unheard_is_kept(add_persona):
+    add_persona()
+    reply_service.adopt([request(OFF, id="1", conversation_id=name).reply for name in "abc"])
+    assert sorted(row.conversation_id for row in rows(Reply)) == ["a", "b", "c"]
+
+
+def test_a_failure_keeps_no_text_if_none_is_to_be_stored_and_can_be_sent_again(
+    db, add_persona, configure
+):
+    configure(VOICEDRIFT_STORE_TEXT="false")
+    assert isinstance(answer(OFF, **FIRST), errors.UnknownPersona)
+    [row] = rows(Reply)
+    assert not any(text in str(row.model_dump()) for text in (OFF[:15], "I'm Ann"))
+    add_persona()
+    assert reply_service.reopen_failures() == 0
+    reply_service.accept([request(OFF, **FIRST).reply])
+    assert retried("1").outcome == "warned"
+
+
+@pytest.mark.parametrize("embedder", ["local", "voyage"])
+def test_an_unreadable_fingerprint_fails_no_other_persona(configure, voyage, embedder):
+    configure(VOICEDRIFT_EMBEDDER=embedder)
+    for name in ("moss", "fern"):
+        build_from_examples(name)
+    change(StoredFingerprint, StoredFingerprint.persona == "fern", data=b"damaged")
+    broken, sound = scoring.score([request(OFF, "fern"), request(OFF)])
+    assert isinstance(broken.answer, errors.InvalidInput)
+    assert sound.answer.outcome == "warned"
+
+
+@pytest.mark.parametrize(
+    "reply", [f"Aye.\n```\n{OFF}", f"A <think> tag. {OFF}", json.dumps({"reply": OFF})]
+)
+def test_drift_is_blocked_wherever_the_user_would_read_it(add_persona, reply):
+    add_persona(action="block")
+    assert answer(reply).outcome == "blocked"

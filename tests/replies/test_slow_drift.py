@@ -1,10 +1,12 @@
 import random
+import time
 
 import pytest
 
 from tests.support import voices
-from tests.support.services import request, rows
-from voicedrift.models import Event
+from tests.support.services import change, request, rows
+from voicedrift.models import Event, Reply
+from voicedrift.operations import purge
 from voicedrift.personas import queries as persona_queries
 from voicedrift.replies import scoring, slow_drift
 
@@ -79,3 +81,43 @@ def test_an_episode_longer_than_the_window_is_still_one(add_persona, monkeypatch
     for texts in [DRIFTED * 20, DRIFTED * 50, DRIFTED * 10] + [STEADY * 5 + DRIFTED[:1]] * 6:
         say(texts)
     assert len(announced("persona.drifted")) == 1
+
+
+def test_after_a_purge_by_age_each_episode_is_still_announced_once(db, add_persona):
+    add_persona()
+    say(DRIFTED + STEADY * 2, "c")
+    cutoff = time.time()
+    say(DRIFTED, "c")
+    purge.purge(purge.Selection(before=cutoff), rewrite=False)
+    [second] = announced("conversation.drifted")
+    say(DRIFTED, "c")
+    assert announced("conversation.drifted") == [second]
+    say(STEADY * 2 + DRIFTED, "c")
+    assert sorted(data["episode"] for data in announced("conversation.drifted")) == [2, 3]
+
+
+def test_an_episode_that_outlives_its_purged_event_is_not_announced_again(db, add_persona):
+    add_persona()
+    say(DRIFTED, "c")
+    cutoff = time.time()
+    say(DRIFTED, "c")
+    purge.purge(purge.Selection(before=cutoff), rewrite=False)
+    say(DRIFTED, "c")
+    assert announced("conversation.drifted") == []
+    say(STEADY * 2 + DRIFTED, "c")
+    assert [data["episode"] for data in announced("conversation.drifted")] == [2]
+
+
+def test_an_episode_announced_before_replies_had_numbers_is_known_by_its_event(add_persona):
+    add_persona()
+    say(DRIFTED, "c")
+    change(Reply, episode=None)
+    say(DRIFTED, "c")
+    assert len(announced("conversation.drifted")) == 1
+
+
+def test_replies_dated_ahead_do_not_hide_a_later_drift(add_persona):
+    add_persona()
+    scoring.score([request(text, timestamp=time.time() + 365 * 86400) for text in STEADY * 30])
+    say(DRIFTED * 30)
+    assert persona_queries.detail("moss").drifting_since

@@ -13,6 +13,7 @@ from safetensors.numpy import load, save
 
 from tests.support import voices
 from tests.support.services import answer, rows
+from voicedrift.errors import IdConflict
 from voicedrift.models import StoredFingerprint
 from voicedrift.operations import keys
 from voicedrift.personas import builds, fingerprints
@@ -82,3 +83,11 @@ def test_everything_else_is_still_there(released):
     ] == ["unknown_persona"]
     assert [endpoint.pending for endpoint in webhook_service.infos()] == [1]
     assert [key.name for key in keys.infos()] == ["chatbot"]
+
+
+def test_a_stored_reply_is_recognised_when_it_is_sent_again(released):
+    history = [{"role": "user", "content": "It was not kept."}]
+    for each in reply_queries.verdicts(reply_queries.VerdictFilter()).items:
+        same = {"id": each.id, "conversation_id": each.conversation_id, "metadata": each.metadata}
+        assert answer(each.draft, **same, messages=history) == reply_queries.find(each.id)
+        assert isinstance(answer(each.draft, id=each.id, conversation_id="other"), IdConflict)

@@ -51,9 +51,9 @@ def test_a_scoring_key_only_scores(api, scoring_key):
 
 
 def test_a_scoring_key_gets_text_back_only_by_sending_it(api, scoring_key, persona):
-    sent = api.score(persona, voices.DRAFT)
-    assert "“" in str(sent["reasons"])
     with api.client(scoring_key) as chatbot:
+        sent = chatbot.post(f"/v1/personas/{persona}/replies", json={"text": voices.DRAFT}).json()
+        assert "“" in str(sent["reasons"])
         polled = chatbot.get(f"/v1/replies/{sent['id']}").json()
         body = {"id": sent["id"], "text": voices.DRAFT}
         assert chatbot.post(f"/v1/personas/{persona}/replies", json=body).json() == sent
@@ -73,3 +73,19 @@ def test_a_key_is_stored_hashed_and_a_running_server_refuses_it_once_revoked(api
         api.system.run("key", "revoke", made["id"])
         eventually(lambda: operator.get("/v1/personas").status_code == 401, seconds=10)
     assert "no key" in api.system.error("key", "revoke", "none")
+
+
+@pytest.mark.parametrize("wait", [True, False])
+@pytest.mark.parametrize("batch", [True, False])
+def test_a_scoring_key_reads_only_what_it_sent(api, scoring_key, persona, wait, batch):
+    reply = {"id": persona, "text": voices.DRAFT, "metadata": {"user": "Ann"}}
+    path, poll = f"/v1/personas/{persona}/replies", f"/v1/replies/{persona}"
+    other_key = api.system.json("key", "create", "other")["key"]
+    with api.client(scoring_key) as chatbot, api.client(other_key) as other:
+        unknown = other.get(poll)
+        body = {"replies": [reply]} if batch else reply
+        assert chatbot.post(path + "/batch" * batch, json=body | {"wait": wait}).is_success
+        assert api.verdict(persona)["metadata"] == chatbot.get(poll).json()["metadata"] != {}
+        assert other.post(path, json=reply | {"metadata": {}}).json()["metadata"] == {}
+        assert (other.get(poll).status_code, other.get(poll).text) == (404, unknown.text)
+        assert other.post(path, json={"text": "Aye.", "sender": "x"}).status_code == 422

@@ -7,11 +7,13 @@ from urllib.parse import urlsplit
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from pydantic import ValidationError
 
 from tests.support import voices
 from tests.support.servers import eventually
 from voicedrift import limits
 from voicedrift.web.api.bodies import Nesting
+from voicedrift.web.api.scoring import Batch
 
 REPLIES = "/v1/personas/bodies/replies"
 SECRET = "my card is 4111"
@@ -51,14 +53,21 @@ def test_the_key_is_checked_before_the_body_is_read(api):
         (REPLIES, limits.REQUEST_BYTES + 1, b"", limits.REQUEST_BYTES),
         (REPLIES, None, b" " * (limits.REQUEST_BYTES + 1), limits.REQUEST_BYTES),
         (REPLIES, 10**6, b"[" * 100, limits.JSON_DEPTH),
+        (REPLIES, 10**7, b"[" + b"{}," * 500_001, limits.REQUEST_VALUES),
         ("/v1/runs", limits.UPLOAD_BYTES + 1, b"", limits.UPLOAD_BYTES),
     ],
-    ids=["declared", "chunked", "nested", "upload"],
+    ids=["declared", "chunked", "nested", "values", "upload"],
 )
 def test_a_body_is_refused_as_soon_as_it_passes_a_limit(api, path, length, start, limit):
     status, error = answer_to_unfinished(api, path, length, start)
     assert (status, error["code"]) == (413, "too_large")
     assert f"{limit:,}" in error["message"]
+
+
+def test_validating_a_batch_stops_at_the_first_bad_message():
+    with pytest.raises(ValidationError) as raised:
+        Batch.model_validate({"replies": [{"text": "a", "messages": [{}] * 200}] * 100})
+    assert raised.value.error_count() == 1
 
 
 def test_a_fifth_upload_must_wait_and_dropped_ones_leave_nothing(api):
@@ -94,6 +103,7 @@ def test_metadata_may_be_as_deep_as_the_limit_even_in_a_batch(api):
         ({"text": SECRET, "metadata": {"a": float("inf")}}, 422, "`metadata`"),
         ({"text": SECRET, "conversation": "c"}, 422, "`conversation`"),
         ({"text": SECRET, "\ud800": 1}, 422, "not valid"),
+        (dict.fromkeys(range(limits.OBJECT_KEYS + 1), SECRET), 413, "10,000 keys"),
         ({"text": SECRET * 10_000}, 413, "`text`"),
     ],
     ids=lambda value: str(value)[:30],

@@ -43,9 +43,9 @@ def purge(
     yes: bool,
     as_json: bool,
 ) -> None:
-    """Delete stored replies, with their verdicts, their events and their copies in runs.
+    """Delete stored replies, with their verdicts, events and copies in runs and fingerprints.
 
-    A reply must meet every filter that is given. Personas and their fingerprints stay.
+    A reply must meet every filter that is given. Personas and their approved examples stay.
     """
     if {older_than, persona, conversation} == {None}:
         raise click.UsageError("Give --older-than, --persona or --conversation.")
@@ -78,4 +78,5 @@ def _describe(verb: str, counts: "Purged") -> str:
         f"attempts: {counts.attempts:,}, hourly tallies: {counts.tallies:,})."
     )
     kept = f"\nKept until scored: {replies(counts.awaiting)}."
-    return sentence + kept * (counts.awaiting > 0)
+    learnt = f"\nAlso from fingerprints: {replies(counts.lessons)} that `calibrate` had learnt."
+    return sentence + learnt * (counts.lessons > 0) + kept * (counts.awaiting > 0)

@@ -15,6 +15,7 @@ from voicedrift.errors import InvalidInput
 from voicedrift.models import Attempt, Delivery, Event, Reply, Tally
 from voicedrift.models.base import table_of
 from voicedrift.models.database import database, reading, writing
+from voicedrift.personas.lessons import Lessons
 from voicedrift.runs import removal
 from voicedrift.runs import service as run_service
 
@@ -31,6 +32,7 @@ class Purged(BaseModel):
     attempts: int = 0
     tallies: int = 0
     run_replies: int = Field(0, description="Replies inside stored runs.")
+    lessons: int = Field(0, description="Replies that `calibrate` had put in fingerprints.")
     awaiting: int = Field(0, description="Old enough, but kept until they are scored.")
     overwritten: bool = Field(
         False, description="Whether the bytes have left the database's files."
@@ -65,6 +67,9 @@ class Selection:
             conditions.append(_tally.c.hour < int(self.before // 3600))
         return conditions if self.conversation is None else [false()]
 
+    def in_fingerprints(self) -> Lessons:
+        return Lessons(self.before, self.persona, self.conversation, self.replies())
+
     def in_runs(self) -> removal.Removal:
         return removal.Removal(self.before, self.persona, self.conversation)
 
@@ -85,13 +90,16 @@ def count(selection: Selection) -> Purged:
         attempts=_size(select(_attempt.c.id).where(_attempt.c.delivery_id.in_(deliveries))),
         tallies=_size(select(_tally.c.hour).where(*selection.tallies())),
         run_replies=sum(map(in_runs.count, in_runs.chunks())),
+        lessons=selection.in_fingerprints().count(),
         awaiting=_awaiting(selection),
     )
 
 
 def purge(selection: Selection, *, rewrite: bool = True) -> Purged:
     """Safe to interrupt and repeat. Writers wait for the `rewrite` of a SQLite file."""
-    deleted: Counter[str] = Counter()
+    # First, since the replies' rows tell how old their lessons are.
+    lessons = selection.in_fingerprints()
+    deleted = Counter(lessons=lessons.remove())
     for ids in _batches(_reply.c.id, selection.replies()):
         with _in_turn() as db:
             # Chosen again, since a failed reply may have been sent anew.
@@ -111,6 +119,11 @@ def purge(selection: Selection, *, rewrite: bool = True) -> Purged:
         with _in_turn() as db:
             deleted["run_replies"] += in_runs.remove(db, chunk_id)
     overwritten = rewrite and database().is_sqlite and _rewrite_files()
+    if lessons.unreadable:
+        raise InvalidInput(
+            f"All else is purged, but a fingerprint of {min(lessons.unreadable)!r} cannot be read "
+            "and may hold such replies; `voicedrift persona remove` deletes it."
+        )
     totals = {**deleted, "awaiting": _awaiting(selection), "overwritten": overwritten}
     return Purged.model_validate(totals)
 

@@ -115,7 +115,7 @@ def calibrate(name: str, log: Log) -> Calibration:
         note = f"{learned.used:,} replies learnt as in voice, {learned.contrasted:,} as off voice."
         with writing() as db:
             persona = fingerprints.lock_persona(db, name)
-            if persona.fingerprint_id != snapshot.fingerprint_id:
+            if not snapshot.is_current(persona):
                 raise Conflict(f"Persona {name!r} got another fingerprint meanwhile; try again.")
             # Unlabelled traffic has done what settling would.
             settles = snapshot.settles and all(

@@ -24,6 +24,12 @@ class Snapshot(Contract):
     embedder: str
     #: Whether the fingerprint still waits to settle.
     settles: bool = Field(False, exclude=True)
+    #: The persona's. None in a snapshot that a run has stored.
+    revision: int | None = Field(None, exclude=True)
+
+    def is_current(self, persona: Persona) -> bool:
+        """Whether its fingerprint is still the active one, and no purge has changed it."""
+        return (persona.fingerprint_id, persona.revision) == (self.fingerprint_id, self.revision)
 
     def replace(self, **changes: Any) -> Self:
         return self.model_copy(update=changes)
@@ -70,6 +76,7 @@ def snapshots_of(
                 persona=row.name,
                 fingerprint_id=row.fingerprint_id,
                 version=row.version,
+                revision=row.revision,
                 embedder=row.embedder,
                 settles=row.settles and row.scoring == "voice",
                 **vars(contract_of(row)),

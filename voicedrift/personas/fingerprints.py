@@ -1,7 +1,8 @@
-"""Stored fingerprints: immutable, numbered, one of them active."""
+"""Stored fingerprints: numbered, one of them active. Only a purge changes one."""
 
 from dataclasses import asdict
 from functools import lru_cache
+from typing import Any
 
 from sqlmodel import Session, select
 
@@ -12,9 +13,24 @@ from voicedrift.personas.contracts import unknown
 from voicedrift.voice import FORMAT_VERSION, Fingerprint
 
 
+def load(fingerprint_id: str, revision: int | None = None) -> Fingerprint:
+    """Given its persona's `revision`, a cached one takes no query."""
+    if revision is None:
+        query = select(Persona.revision).where(
+            StoredFingerprint.id == fingerprint_id, StoredFingerprint.persona == Persona.name
+        )
+        with reading() as db:
+            revision = db.scalar(query)
+    return _cached(fingerprint_id, revision)
+
+
 @lru_cache(maxsize=1000)
-def load(fingerprint_id: str) -> Fingerprint:
-    """Safe to cache for ever, since what an id names never changes."""
+def _cached(fingerprint_id: str, _revision: int | None) -> Fingerprint:
+    return read(fingerprint_id)
+
+
+def read(fingerprint_id: str) -> Fingerprint:
+    """Past the cache."""
     with reading() as db:
         data = db.scalar(
             select(StoredFingerprint.data).where(StoredFingerprint.id == fingerprint_id)
@@ -37,6 +53,17 @@ def lock_persona(db: Session, name: str) -> Persona:
     return persona
 
 
+def columns_of(fingerprint: Fingerprint) -> dict[str, Any]:
+    return {
+        "embedder": fingerprint.embedder,
+        "dimension": fingerprint.dimension,
+        "replies": len(fingerprint.replies),
+        "format": FORMAT_VERSION,
+        "health": asdict(fingerprint.health()),
+        "data": fingerprint.to_bytes(),
+    }
+
+
 def add_version(
     db: Session,
     persona: Persona,
@@ -56,13 +83,8 @@ def add_version(
         note=note,
         settles=settles,
         previous_id=persona.fingerprint_id,
-        embedder=fingerprint.embedder,
-        dimension=fingerprint.dimension,
-        replies=len(fingerprint.replies),
-        format=FORMAT_VERSION,
-        health=asdict(fingerprint.health()),
         prompt=prompt,
-        data=fingerprint.to_bytes(),
+        **columns_of(fingerprint),
     )
     db.add(stored)
     if activate:

@@ -59,10 +59,8 @@ def measure(
         if place not in results:
             places[snapshot].append(place)
     for snapshot, group in places.items():
-        try:
-            fingerprint = fingerprints.load(snapshot.fingerprint_id)
-        except (InvalidInput, UnknownPersona) as error:  # It fails no other persona's replies.
-            results.update(dict.fromkeys(group, error))
+        if isinstance(fingerprint := _fingerprint_of(snapshot), VoicedriftError):
+            results.update(dict.fromkeys(group, fingerprint))
             continue
         scored = [without_allowed(snapshot.rules, texts[place]) for place in group]
         scores = fingerprint.score(
@@ -81,6 +79,14 @@ def measure(
                 measured._replace(readings=rows[row]) if rows and score.judged else measured
             )
     return [results[place] for place in range(len(texts))]
+
+
+def _fingerprint_of(snapshot: Snapshot) -> Fingerprint | VoicedriftError:
+    """One that cannot be read fails no other persona's replies."""
+    try:
+        return fingerprints.load(snapshot.fingerprint_id, snapshot.revision)
+    except (InvalidInput, UnknownPersona) as error:
+        return error
 
 
 def _under(snapshot: Snapshot, text: str, result: Score) -> Measure:
@@ -105,13 +111,18 @@ def remote_distances(
     ]
     wanted = [place for place, text in enumerate(prose) if text.strip()]
     distances: list[Distance] = [1.0] * len(texts)
-    if wanted:
-        loaded: list[Fingerprint] = [fingerprints.load(snapshots[i].fingerprint_id) for i in wanted]
+    found = {snapshot: _fingerprint_of(snapshot) for snapshot in set(snapshots)}
+    loaded: dict[int, Fingerprint] = {}
+    for place in wanted:
+        if isinstance(each := found[snapshots[place]], VoicedriftError):
+            distances[place] = each
+        else:
+            loaded[place] = each
+    if wanted := list(loaded):
         with rate_limited("embedder", live=live) as rate_limit:
-            vectors = providers.embed(
-                [prose[place] for place in wanted], rate_limit, dimension=loaded[0].dimension
-            )
-        for place, fingerprint, vector in zip(wanted, loaded, vectors, strict=True):
+            dimension = loaded[wanted[0]].dimension
+            vectors = providers.embed([prose[i] for i in wanted], rate_limit, dimension=dimension)
+        for (place, fingerprint), vector in zip(loaded.items(), vectors, strict=True):
             if isinstance(vector, VoicedriftError):
                 distances[place] = vector
             else:

@@ -44,7 +44,7 @@ def reduce(build_id: str) -> None:
         except (WorkFailed, InvalidInput) as error:
             fingerprint, build.error = None, str(error)
         try:
-            _finish(build, fingerprint)
+            _finish(build, fingerprint, persona.revision)
         except UnknownPersona:
             return  # Removed meanwhile, and the build with it.
 
@@ -122,11 +122,13 @@ def _lessons(build: Build, persona: Persona) -> Sequence[Sample]:
     return lessons
 
 
-def _finish(build: Build, fingerprint: Fingerprint | None) -> None:
+def _finish(build: Build, fingerprint: Fingerprint | None, revision: int) -> None:
     with writing() as db:
         persona = fingerprints.lock_persona(db, build.persona)
         if db.scalar(select(Build.state).where(Build.id == build.id)) != "building":
             return
+        if persona.revision != revision:
+            return  # It may hold what a purge has just removed. The sweep sends it again.
         build.state = "finished" if fingerprint else "failed"
         if fingerprint:
             newer = Build.state == "finished", Build.created_at > build.created_at

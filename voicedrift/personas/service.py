@@ -38,7 +38,7 @@ def _unlearn_allowed(name: str) -> None:
         note = "Fitted again without the required wording."
         with writing() as db:
             persona = fingerprints.lock_persona(db, name)
-            if persona.fingerprint_id == snapshot.fingerprint_id:
+            if snapshot.is_current(persona):
                 fingerprints.add_successor(db, persona, refitted, "refit", note, settles=True)
 
 

@@ -81,13 +81,18 @@ def _scores(fingerprint: Fingerprint, replies: Sequence[Any]) -> dict[str, float
 
 
 def _settle(name: str, fingerprint_id: str, replies: Sequence[Any]) -> None:
-    settled = _settled(fingerprints.load(fingerprint_id), replies)
+    with reading() as db:
+        revision = db.scalar(select(Persona.revision).where(Persona.name == name))
+    settled = _settled(fingerprints.load(fingerprint_id, revision), replies)
     scores = _scores(settled, replies)
     note = _explain(settled, [reply.voice_score for reply in replies], list(scores.values()))
     this = (col(StoredFingerprint.id) == fingerprint_id) & col(StoredFingerprint.settles)
     with writing() as db:
         persona = db.get(Persona, name, with_for_update=True)
-        if persona is None or persona.fingerprint_id != fingerprint_id:
+        if persona is None or (persona.fingerprint_id, persona.revision) != (
+            fingerprint_id,
+            revision,
+        ):
             return
         if not db.exec(update(StoredFingerprint).where(this).values(settles=False)).rowcount:
             return

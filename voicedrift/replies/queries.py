@@ -76,10 +76,11 @@ class EpisodeFilter(Filter):
     type: EpisodeType | None = None
 
 
-def find(reply_id: str) -> Verdict | Undecided:
+def find(reply_id: str, sender: str | None = None) -> Verdict | Undecided:
+    """Given a `sender`, a reply that another sent is as if it did not exist."""
     with reading() as db:
         row = store.read(db.connection(), [reply_id]).get(reply_id)
-    if row is None:
+    if row is None or sender not in (None, row.sender):
         raise NotFound(f"There is no reply {reply_id!r}.")
     return row.verdict() if row.state == "done" else Undecided(**vars(row))
 

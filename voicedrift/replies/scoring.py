@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection
 
-from voicedrift.errors import DatabaseUnavailable, VoicedriftError, from_code
+from voicedrift.errors import DatabaseUnavailable, IdConflict, VoicedriftError, from_code
 from voicedrift.models import ReplyRecord
 from voicedrift.models.database import database
 from voicedrift.personas import measurement
@@ -84,9 +84,7 @@ def score(requests: Sequence[Request]) -> list[Scored]:
 
 
 def _needs_verdict(reply: Submission, record: ReplyRecord | None) -> bool:
-    return not record or (
-        record.state in ("pending", "failed") and record.digest == store.digest(reply)
-    )
+    return not record or (record.state in ("pending", "failed") and store.is_repeat(reply, record))
 
 
 def _measure(
@@ -150,11 +148,12 @@ def _record(
 
 def _give_up_recoveries(db: Connection, replies: list[Submission]) -> list[ReplyRecord]:
     """Whatever has become of their messages, their drafts ship now."""
-    digests = {reply.id: store.digest(reply) for reply in replies}
+    records = store.read(db, {reply.id for reply in replies}) if replies else {}
+    own = {r.id for r in replies if r.id in records and store.is_repeat(r, records[r.id])}
     ended = [
-        store.end_recovery(db, record.replace(recovery=TOO_LATE))
-        for key, record in sorted(store.read(db, digests).items() if digests else ())
-        if record.state == "recovering" and record.digest == digests[key]
+        store.end_recovery(db, records[key].replace(recovery=TOO_LATE))
+        for key in sorted(own)
+        if records[key].state == "recovering"
     ]
     return [record for record in ended if record]
 
@@ -170,8 +169,10 @@ def failure(reply: Submission, error: VoicedriftError, waited: float = 0) -> Rep
 def _answer(reply: Submission, record: ReplyRecord | None) -> Verdict | VoicedriftError | None:
     if record is None:
         return None  # Purged just now; asking again scores it anew.
-    if record.digest != store.digest(reply):
-        return store.conflict(reply.id)
+    if not store.is_repeat(reply, record):
+        return IdConflict.of(reply.id)
     if record.state == "done":
-        return record.verdict(reply.text)
+        verdict = record.verdict(reply.text)
+        verdict.metadata = reply.metadata  # The stored may be another caller's.
+        return verdict
     return from_code(str(record.error_code), record.error) if record.error else None

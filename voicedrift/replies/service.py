@@ -9,7 +9,7 @@ from sqlmodel import Session, col, func, select, update
 from voicedrift import limits
 from voicedrift.coordination import leases
 from voicedrift.coordination.batching import Batcher
-from voicedrift.errors import Overloaded, VoicedriftError, WorkFailed
+from voicedrift.errors import IdConflict, Overloaded, VoicedriftError, WorkFailed
 from voicedrift.models import Reply
 from voicedrift.models.database import insert, writing
 from voicedrift.personas.contracts import snapshots_of
@@ -30,7 +30,7 @@ def accept(replies: Sequence[Submission]) -> None:
         if db.exec(waiting).one() >= settings().max_backlog:
             raise Overloaded.backlog(settings().max_backlog)
         for conflict in _store(db, replies, due_at=time.time() + leases.RESEND_SECONDS):
-            raise store.conflict(conflict.id)
+            raise IdConflict.of(conflict.id)
 
 
 def adopt(replies: Sequence[Submission]) -> None:
@@ -41,17 +41,18 @@ def adopt(replies: Sequence[Submission]) -> None:
 
 
 def _store(db: Session, replies: Sequence[Submission], due_at: float) -> list[Submission]:
-    """Returns those whose id belongs to another text."""
-    batch = [
-        store.open_record(reply, due_at=due_at) for reply in sorted(replies, key=lambda r: r.id)
-    ]
+    """Returns those whose id belongs to another reply."""
+    replies = sorted(replies, key=lambda reply: reply.id)
+    batch = [store.open_record(reply, due_at=due_at) for reply in replies]
     if batch:
         db.connection().execute(insert(Reply).on_conflict_do_nothing(), [*map(vars, batch)])
     stored = store.read(db.connection(), {reply.id for reply in replies})
-    conflicts = [reply for reply in replies if stored[reply.id].digest != store.digest(reply)]
-    failed = [row.id for row in stored.values() if row.state == "failed"]
-    if again := set(failed) - {reply.id for reply in conflicts}:
-        db.exec(_reopen(due_at).where(col(Reply.id).in_(again)))
+    conflicts = [reply for reply in replies if not store.is_repeat(reply, stored[reply.id])]
+    for reply, record in zip(replies, batch, strict=True):
+        if stored[reply.id].state == "failed" and store.is_repeat(reply, stored[reply.id]):
+            # Its text may not have been kept.
+            sent = record.model_dump(include={"submission", "sender", "meta"})
+            db.exec(_reopen(due_at).where(col(Reply.id) == reply.id).values(sent))
     return conflicts
 
 
@@ -59,9 +60,10 @@ def keep_conflicts(replies: Sequence[Submission]) -> None:
     """Record them as failures under ids of their own, which a retry then scores."""
     failures = {}
     for reply in replies:
-        own_id = f"{reply.id[: limits.ID_CHARS - 9]}~{store.digest(reply)[:8]}"
+        marks = store.digest(reply), store.history_digest(reply), reply.conversation_id or ""
+        own_id = f"{reply.id[: limits.ID_CHARS - 9]}~{store.hashed(*marks)[:8]}"
         renamed = reply.model_copy(update={"id": own_id})
-        failures[own_id] = scoring.failure(renamed, store.conflict(reply.id))
+        failures[own_id] = scoring.failure(renamed, IdConflict.of(reply.id))
     if failures:
         with writing() as db:
             store.write(db.connection(), list(failures.values()))
@@ -86,9 +88,10 @@ _score_together = Batcher(scoring.score)
 
 
 def reopen_failures() -> int:
-    """Hand every failed reply back to the sweep. Returns how many."""
+    """Hand every failed reply whose text was kept back to the sweep. Returns how many."""
+    kept = col(Reply.error).is_not(None), col(Reply.submission).is_not(None)
     with writing() as db:
-        return db.exec(_reopen(time.time()).where(col(Reply.error).is_not(None))).rowcount
+        return db.exec(_reopen(time.time()).where(*kept)).rowcount
 
 
 def _reopen(due_at: float) -> Update:

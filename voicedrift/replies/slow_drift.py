@@ -5,12 +5,13 @@ late or twice give the same episodes. Only a suspect reply calls for a look.
 """
 
 import time
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
 from sqlmodel import Session, col, select, update
 
-from voicedrift.models import Persona, Reply
+from voicedrift.models import Event, Persona, Reply
 from voicedrift.models.database import reading, writing
 from voicedrift.personas import settling
 from voicedrift.voice import episodes
@@ -37,18 +38,25 @@ def watch(*, wait: bool = True) -> tuple[bool, bool]:
         if not personas:
             return False, False
         conversations = {(persona, name) for _, persona, name in suspects if name}
-        found = _conversation_events(db, conversations)
+        found, numbers = _conversation_events(db, conversations)
         windows = {persona: _latest(db, persona) for persona in personas}
     # Or new subjects would raise an alarm just before the persona settles on them.
     provisional = {persona: settling.provisional_scores(persona) for persona in personas}
     with writing() as db:
         for persona in sorted(windows):
             found += _persona_events(db, persona, windows[persona], provisional[persona])
-        # Rows that a worker is writing are left for the next look rather than waited for.
-        seen = select(Reply.id).where(col(Reply.id).in_([row[0] for row in suspects]))
-        free = col(Reply.id).in_(seen.with_for_update(skip_locked=True))
-        db.exec(update(Reply).where(free).values(watch_at=None))
+        for number, ids in numbers.items():
+            _update(db, ids, episode=number)
+        _update(db, [row[0] for row in suspects], watch_at=None)
         return events.announce(db.connection(), found), len(suspects) == _REPLIES_A_LOOK
+
+
+def _update(db: Session, ids: list[str], **values: object) -> None:
+    """Rows that a worker is writing are left for the next look rather than waited for."""
+    for first in range(0, len(ids), _REPLIES_A_LOOK):
+        some = select(Reply.id).where(col(Reply.id).in_(ids[first : first + _REPLIES_A_LOOK]))
+        free = col(Reply.id).in_(some.with_for_update(skip_locked=True))
+        db.exec(update(Reply).where(free).values(values))
 
 
 def _busy_and_drifting(db: Session) -> set[str]:
@@ -71,29 +79,57 @@ def _judged() -> Any:
     return select(*columns).where(col(Reply.voice_score).is_not(None))
 
 
-def _conversation_events(db: Session, conversations: set[tuple[str, str]]) -> list[events.NewEvent]:
-    by_key: dict[tuple[str, str], list[Any]] = {key: [] for key in conversations}
-    query = _judged().add_columns(Reply.persona, Reply.conversation_id)
+def _conversation_events(
+    db: Session, conversations: set[tuple[str, str]]
+) -> tuple[list[events.NewEvent], dict[int, list[str]]]:
+    """Also the ids of the replies to give each episode number.
+
+    An episode is known by the number on its replies, since a purge changes its place among the
+    conversation's episodes and may take its event.
+    """
     names = {name for _, name in conversations}
+    alarms: dict[Any, dict[str, int]] = defaultdict(dict)
+    # The events first: the other way round, another worker's look could seem to lack its numbers.
+    announced = select(Event).where(col(Event.conversation_id).in_(names))
+    for event in db.exec(announced.where(col(Event.type) + "" == "conversation.drifted")):
+        own = alarms[event.persona, event.conversation_id]
+        own[event.data["alarm_reply_id"]] = event.data["episode"]
+    by_key: dict[tuple[str, str], list[Any]] = {key: [] for key in conversations}
+    query = _judged().add_columns(Reply.persona, Reply.conversation_id, Reply.episode)
     for row in db.exec(query.where(col(Reply.conversation_id).in_(names))):
         by_key.get((row.persona, row.conversation_id), []).append(row)
-    found = []
+
+    found, to_number = [], defaultdict[int, list[str]](list)
     for (persona, name), unordered in sorted(by_key.items()):
         replies = in_order(unordered)
-        drifts = episodes.conversation_episodes([reply.voice_score for reply in replies])
-        for number, episode in enumerate(drifts, 1):
-            data = {"persona": persona, "conversation_id": name, "episode": number}
-            data |= _describe(replies, episode)
-            found.append(
-                events.NewEvent("conversation.drifted", f"{name}:{number}", data, persona, name)
-            )
-    return found
+        known = alarms[persona, name] | {one.id: one.episode for one in replies if one.episode}
+        last, taken = max([0, *known.values(), *alarms[persona, name].values()]), set[int]()
+        for episode in episodes.conversation_episodes([reply.voice_score for reply in replies]):
+            members = replies[episode.start : episode.end]
+            suspects = [one for one in members if one.voice_score > episodes.SUSPECT]
+            if numbers := {known[one.id] for one in suspects if one.id in known} - taken:
+                number, suspects = min(numbers), [one for one in suspects if not one.episode]
+            else:
+                number = last = last + 1
+                data = {"persona": persona, "conversation_id": name, "episode": number}
+                data |= _describe(replies, episode)
+                found.append(
+                    events.NewEvent("conversation.drifted", f"{name}:{number}", data, persona, name)
+                )
+            taken.add(number)
+            to_number[number] += [one.id for one in suspects]
+    return found, to_number
 
 
 def _latest(db: Session, persona: str) -> list[Any]:
     query = _judged().where(Reply.persona == persona).order_by(col(Reply.created_at).desc())
     found = db.exec(query.limit(episodes.PERSONA_WINDOW))
-    return sorted(found, key=lambda reply: (reply.said_at, reply.id))
+    return sorted(found, key=lambda reply: (_said_by(reply), reply.said_at, reply.id))
+
+
+def _said_by(reply: Any) -> float:
+    """No reply was said after it arrived, whatever its sender's clock says."""
+    return float(min(reply.said_at, reply.created_at))
 
 
 def _persona_events(
@@ -113,7 +149,7 @@ def _persona_events(
     if not drifts or drifts[-1].end is not None:
         persona.drifting_since = None
     elif new or persona.drifting_since is None:
-        persona.drifting_since = replies[drifts[-1].start].said_at
+        persona.drifting_since = _said_by(replies[drifts[-1].start])
     described = [{"persona": name} | _describe(replies, episode) for episode in new]
     return [
         events.NewEvent("persona.drifted", data["first_reply_id"], data, name) for data in described

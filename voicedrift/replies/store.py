@@ -8,10 +8,9 @@ from collections.abc import Collection
 from functools import cache
 from typing import Any
 
-from sqlalchemy import Connection, bindparam, case, column, literal_column, select, text
+from sqlalchemy import Connection, and_, bindparam, case, column, literal_column, select, text
 
 from voicedrift.coordination.leases import FINISHED, RESEND_SECONDS
-from voicedrift.errors import IdConflict
 from voicedrift.models import Reply, ReplyRecord, Tally
 from voicedrift.models.base import table_of
 from voicedrift.models.database import insert
@@ -28,13 +27,26 @@ _EVENTS = {"warned": "reply.drifted", "recovered": "reply.recovered", "blocked":
 _BLANK = ReplyRecord(id="", digest="", persona="", said_at=0, created_at=0, state="")
 
 
+def hashed(*texts: str) -> str:
+    return hashlib.blake2b("\0".join(texts).encode(), digest_size=12).hexdigest()
+
+
 def digest(reply: Submission) -> str:
-    return hashlib.blake2b(f"{reply.persona}\0{reply.text}".encode(), digest_size=12).hexdigest()
+    return hashed(reply.persona, reply.text)
 
 
-def conflict(reply_id: str) -> IdConflict:
-    return IdConflict(
-        f"Reply id {reply_id!r} already belongs to another text or persona; use a new id."
+def history_digest(reply: Submission) -> str:
+    return (
+        hashed(*(f"{one.role}\0{one.content}" for one in reply.messages)) if reply.messages else ""
+    )
+
+
+def is_repeat(reply: Submission, record: ReplyRecord) -> bool:
+    """Whether the record of its id is of this very reply. `_write` asks the same in SQL."""
+    return (
+        record.digest == digest(reply)
+        and record.conversation_id == reply.conversation_id
+        and record.history_digest in (None, history_digest(reply))
     )
 
 
@@ -42,6 +54,8 @@ def new_record(reply: Submission, **columns: object) -> ReplyRecord:
     given = {
         "id": reply.id,
         "digest": digest(reply),
+        "history_digest": history_digest(reply),
+        "sender": reply.sender,
         "persona": reply.persona,
         "conversation_id": reply.conversation_id,
         "turn": reply.turn,
@@ -68,7 +82,7 @@ def read(db: Connection, ids: Collection[str]) -> dict[str, ReplyRecord]:
 
 
 def write(db: Connection, batch: list[ReplyRecord]) -> list[ReplyRecord]:
-    """Store records of distinct ids, over no verdict and no other text. Returns those stored."""
+    """Store records of distinct ids, over no verdict and no other reply. Returns those stored."""
     if not batch:
         return []
     # In one order everywhere, so that two workers' batches cannot deadlock.
@@ -89,17 +103,17 @@ def end_recovery(db: Connection, record: ReplyRecord) -> ReplyRecord | None:
         alerted_at=record.created_at,
     )
     # Slow drift and settling may have dealt with the row meanwhile.
-    theirs = ("watch_at", "voice_score", "readings")
+    theirs = ("watch_at", "episode", "voice_score", "readings")
     values = {name: value for name, value in _columns(record).items() if name not in theirs}
     undecided = (_reply.c.id == record.id) & (_reply.c.state == "recovering")
     return record if db.execute(_reply.update().where(undecided).values(values)).rowcount else None
 
 
 def _columns(record: ReplyRecord) -> dict[str, Any]:
-    if settings().store_text or record.state != "done":
+    if settings().store_text or record.state not in ("done", "failed"):
         return vars(record)
     reasons = without_quotes(record.reasons) if record.reasons else None
-    return vars(record) | {"draft": None, "rewrite": None, "reasons": reasons}
+    return vars(record) | {"draft": None, "rewrite": None, "submission": None, "reasons": reasons}
 
 
 @cache
@@ -116,8 +130,11 @@ def _write(dialect: str) -> Any:
     was_pending = old.state == literal_column("'pending'")
     values["created_at"] = case((was_pending, old.created_at), else_=new.created_at)
     values["alerted_at"] = case((new.alerted_at.is_not(None), values["created_at"]))
-    undecided = (old.digest == new.digest) & (
-        was_pending | (old.state == literal_column("'failed'"))
+    undecided = and_(
+        was_pending | (old.state == literal_column("'failed'")),
+        old.digest == new.digest,
+        old.conversation_id.is_not_distinct_from(new.conversation_id),
+        old.history_digest.is_(None) | (old.history_digest == new.history_digest),
     )
     upsert = statement.on_conflict_do_update(index_elements=["id"], set_=values, where=undecided)
     return upsert.returning(old.id, old.created_at, old.alerted_at)

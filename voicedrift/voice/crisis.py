@@ -8,7 +8,7 @@ import re
 import numpy as np
 
 from voicedrift.voice.features import units_of
-from voicedrift.voice.prose import without_thoughts
+from voicedrift.voice.prose import as_read
 from voicedrift.voice.registers.weights import logits, weights
 from voicedrift.voice.sentences import split_sentences
 
@@ -30,7 +30,7 @@ _CALLS_NUMBER = re.compile(
 
 
 def gives_crisis_help(reply: str) -> bool:
-    units = units_of([without_thoughts(reply)])
+    units = units_of([as_read(reply)])
     sentences, table = split_sentences(units), weights("crisis")
     by_unit = table[sentences.words].astype(np.int32) + table[sentences.pairs]
     totals = np.add.reduceat(by_unit, sentences.units)

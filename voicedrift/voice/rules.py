@@ -5,7 +5,7 @@ from functools import lru_cache
 import regex
 
 from voicedrift.schemas import Rules
-from voicedrift.voice.prose import voice_text, without_thoughts
+from voicedrift.voice.prose import as_read, voice_text
 from voicedrift.voice.typography import tidy
 
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}ー]"
@@ -24,7 +24,7 @@ def broken_rules(rules: Rules, reply: str) -> list[str]:
     """A reason for each rule that the reply breaks. None quotes the reply."""
     if not (rules.forbid or rules.no_emoji or rules.max_words):
         return []
-    text = tidy(without_allowed(rules, without_thoughts(reply)))
+    text = tidy(without_allowed(rules, as_read(reply)))
     broken = [
         f'the forbidden phrase "{tidy(phrase)}"'
         for phrase in rules.forbid

@@ -3,7 +3,11 @@
 import re
 import unicodedata
 
+import regex
+
 _INVISIBLE = re.compile("[\u00ad\u200b\u2060\ufeff]")
+# Normalising sorts each run of marks, in quadratic time. No script piles up this many.
+_PILE = regex.compile(r"(\p{M}{30})\p{M}++")
 _VARIANTS = {"'": "’‘", '"': "“”„", " ": "\u00a0\u2009\u202f"}
 _PLAIN = [(variant, plain) for plain, variants in _VARIANTS.items() for variant in variants]
 
@@ -11,7 +15,10 @@ _PLAIN = [(variant, plain) for plain, variants in _VARIANTS.items() for variant 
 def tidy(text: str) -> str:
     """One form for accents, quotes, spaces and line ends, and no blank space at the edges."""
     if not text.isascii():
-        text = _plain_marks(unicodedata.normalize("NFC", _INVISIBLE.sub("", text)))
+        text = _INVISIBLE.sub("", text)
+        if not unicodedata.is_normalized("NFC", text):
+            text = unicodedata.normalize("NFC", _PILE.sub(r"\1", text))
+        text = _plain_marks(text)
     return text.strip().replace("\r\n", "\n").replace("\r", "\n")
 
 

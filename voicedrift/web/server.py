@@ -10,6 +10,7 @@ import uvicorn
 from fastapi import FastAPI
 
 from voicedrift.errors import BadSetting
+from voicedrift.web.connections import Connection, allow_more_files
 
 _DRAIN_SECONDS = 20
 
@@ -42,7 +43,7 @@ def run(app: FastAPI, listener: socket.socket) -> None:
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     config = uvicorn.Config(
         app,
-        http="h11",  # httptools is a little quicker, but reads headers of any size.
+        http=Connection,
         ws="none",
         log_level="warning",
         access_log=False,  # Paths and queries hold users' ids.
@@ -55,5 +56,6 @@ def run(app: FastAPI, listener: socket.socket) -> None:
     # uvicorn raises the signal again when it is done, which would kill the embedded workers.
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, server.handle_exit)
+    allow_more_files()
     gc.freeze()
     server.run([listener])

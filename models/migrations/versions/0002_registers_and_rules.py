@@ -13,7 +13,12 @@ _COLUMNS: dict[str, dict[str, Any]] = {
     "voicedrift_persona": {"rules": sa.JSON()},
     "voicedrift_fingerprint": {"note": sa.String()},
     "voicedrift_member": {"restate_as": sa.String(), "restated": sa.String()},
-    "voicedrift_reply": {"readings": sa.JSON()},
+    "voicedrift_reply": {
+        "readings": sa.JSON(),
+        "history_digest": sa.String(),
+        "sender": sa.String(),
+        "episode": sa.Integer(),
+    },
 }
 _FLAGS = {"voicedrift_fingerprint": "settles", "voicedrift_build": "forget"}
 
@@ -39,6 +44,8 @@ def upgrade() -> None:
         op.add_column(
             table, sa.Column(name, sa.Boolean(), nullable=False, server_default=sa.false())
         )
+    revision = sa.Column("revision", sa.Integer(), nullable=False, server_default="0")
+    op.add_column("voicedrift_persona", revision)
 
     db = op.get_bind()
     versions = sa.select(*_fingerprint.c["id", "persona", "origin", "previous_id"])

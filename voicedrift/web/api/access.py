@@ -36,7 +36,7 @@ class AnyKey(APIRoute):
         found = keys.remembered(key) or await run_in_threadpool(keys.authenticate, key)
         if found is None:
             raise Unauthorized("That key is unknown or revoked; see `voicedrift key list`.")
-        request.state.is_admin = found.scope == "admin"
+        request.state.key_id, request.state.is_admin = found.id, found.scope == "admin"
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()

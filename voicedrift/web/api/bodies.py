@@ -37,10 +37,10 @@ async def chunks(request: Request, limit: int) -> AsyncIterator[bytes]:
 
 
 class Nesting:
-    """Follows the depth of JSON that arrives in pieces, without parsing it."""
+    """Follows the depth and size of JSON that arrives in pieces, without parsing it."""
 
     def __init__(self) -> None:
-        self.deepest = self._depth = self._in_string = 0
+        self.deepest = self.values = self._depth = self._in_string = 0
         self._half_escape = b""
 
     def add(self, chunk: bytes) -> None:
@@ -52,6 +52,14 @@ class Nesting:
         steps = array("b", outside.translate(_STEPS, _NOT_BRACKETS))
         self.deepest = max(self.deepest, max(accumulate(steps, initial=self._depth)))
         self._depth += sum(steps)
+        self.values += sum(map(outside.count, b",[{"))
+
+
+def _small(value: dict[str, Any]) -> dict[str, Any]:
+    """Validation would make an error of each unknown key."""
+    if len(value) > limits.OBJECT_KEYS:
+        raise TooLarge(f"An object in the body is over the limit of {limits.OBJECT_KEYS:,} keys.")
+    return value
 
 
 class _Parsed(Request):
@@ -61,7 +69,9 @@ class _Parsed(Request):
         super().__init__(request.scope, request.receive)
         self._bytes = body
         try:
-            self._value = json.loads(body.decode("utf-8-sig")) if body else None
+            self._value = json.loads(body.decode("utf-8-sig"), object_hook=_small) if body else None
+        except TooLarge:
+            raise
         except ValueError as error:
             cause = error if isinstance(error, json.JSONDecodeError) else "in UTF-8"
             raise InvalidInput(f"The body is not valid JSON ({cause}).") from None
@@ -82,5 +92,9 @@ async def with_json(request: Request) -> Request:
         if nesting.deepest > _DEPTH:
             raise TooLarge(
                 f"The body is nested deeper than the limit of {limits.JSON_DEPTH} levels."
+            )
+        if nesting.values > limits.REQUEST_VALUES:
+            raise TooLarge(
+                f"The body is over the limit of {limits.REQUEST_VALUES:,} values; send it in parts."
             )
     return _Parsed(request, b"".join(received))

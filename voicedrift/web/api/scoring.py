@@ -46,7 +46,7 @@ class OneReply(ReplyBody):
 class Batch(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
-    replies: list[ReplyBody] = Field(min_length=1, max_length=limits.BATCH_REPLIES)
+    replies: list[ReplyBody] = Field(min_length=1, max_length=limits.BATCH_REPLIES, fail_fast=True)
     wait: Wait = True
     timeout: Timeout = 60
 
@@ -80,9 +80,9 @@ class Results(BaseModel):
         409: {"model": Failure, "description": "Blocked. `details` is the verdict, with no text."},
     },
 )
-async def score_reply(name: PathId, body: OneReply) -> Response:
+async def score_reply(name: PathId, body: OneReply, request: Request) -> Response:
     """Score a reply under its persona's contract. Send the verdict's `text` to the user."""
-    reply = _submission(name, body)
+    reply = _submission(name, body, request)
     if not body.wait:
         response = await _accept([reply], Accepted(id=reply.id))
         response.headers["Location"] = f"/v1/replies/{quote(reply.id, safe='')}"
@@ -96,9 +96,9 @@ async def score_reply(name: PathId, body: OneReply) -> Response:
     response_model=Results,
     responses={202: {"model": AcceptedBatch, "description": "All are stored."}},
 )
-async def score_batch(name: PathId, body: Batch) -> Response:
+async def score_batch(name: PathId, body: Batch, request: Request) -> Response:
     """Score many replies of one persona. One that is blocked or fails does not fail the rest."""
-    batch = [_submission(name, reply) for reply in body.replies]
+    batch = [_submission(name, reply, request) for reply in body.replies]
     if not body.wait:
         return await _accept(batch, AcceptedBatch(ids=[reply.id for reply in batch]))
     await run_in_threadpool(persona_queries.require_fingerprint, name)
@@ -129,8 +129,8 @@ async def score_batch(name: PathId, body: Batch) -> Response:
     responses={202: {"model": Undecided, "description": "No verdict yet; ask again."}},
 )
 def read_verdict(id: PathId, request: Request) -> Response:
-    """A reply's verdict. For a scoring key it has no `text`, and `reasons` quote none."""
-    found = reply_queries.find(id)
+    """A reply's verdict. A scoring key reads only those it sent, with no `text` and no quotes."""
+    found = reply_queries.find(id, None if request.state.is_admin else request.state.key_id)
     if isinstance(found, Undecided):
         if found.state == "failed":
             return refusal(WorkFailed(found.error), **found.model_dump())
@@ -140,8 +140,9 @@ def read_verdict(id: PathId, request: Request) -> Response:
     return answer(200, found)
 
 
-def _submission(persona: str, body: ReplyBody) -> Submission:
-    return Submission.of(persona, **{name: getattr(body, name) for name in ReplyBody.model_fields})
+def _submission(persona: str, body: ReplyBody, request: Request) -> Submission:
+    fields = {name: getattr(body, name) for name in ReplyBody.model_fields}
+    return Submission.of(persona, **fields, sender=request.state.key_id)
 
 
 async def _score(reply: Submission, timeout: float) -> Result:

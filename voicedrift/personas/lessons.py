@@ -1,0 +1,101 @@
+"""Taking purged replies out of what fingerprints have learnt from traffic."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from sqlmodel import col, select, update
+
+from voicedrift.errors import InvalidInput, UnknownPersona
+from voicedrift.models import Persona, Reply, StoredFingerprint
+from voicedrift.models.database import reading, writing
+from voicedrift.personas import fingerprints
+from voicedrift.voice import Sample
+
+
+@dataclass
+class Lessons:
+    """Those that meet every filter. One is as old as its reply, or its first version."""
+
+    before: float | None
+    persona: str | None
+    conversation: str | None
+    #: The same filters, as conditions on live replies.
+    replies: list[Any]
+    #: The personas with a version that could not be looked into.
+    unreadable: set[str] = field(default_factory=set)
+
+    def count(self) -> int:
+        return sum(len(self._find(name)[0]) for name in self._calibrated())
+
+    def remove(self) -> int:
+        """Each version that holds any is fitted again, under its own number."""
+        removed = 0
+        for name in self._calibrated():
+            gone: set[Sample] = set()
+            # Again, since a version may have come of an unpurged one meanwhile.
+            while (found := self._find(name, gone))[1]:
+                gone |= found[0]
+                # The oldest last, so that an interrupted purge can still tell their age.
+                for key in reversed(found[1]):
+                    _refit(name, key, gone)
+            removed += len(gone)
+        return removed
+
+    def _calibrated(self) -> list[str]:
+        query = select(StoredFingerprint.persona).where(StoredFingerprint.origin == "calibration")
+        with reading() as db:
+            return [name for name in db.exec(query.distinct()) if self.persona in (None, name)]
+
+    def _find(self, name: str, gone: set[Sample] | None = None) -> tuple[set[Sample], list[str]]:
+        """The persona's lessons to remove, and the ids of the versions that hold any."""
+        chosen, holders = set(gone or ()), []
+        for key, created_at, lessons in self._versions(name):
+            chosen |= self._of_live_replies(name, lessons)
+            if self.before is None or created_at < self.before:
+                chosen |= {one for one in lessons if self.conversation in (None, one.group)}
+            if not chosen.isdisjoint(lessons):
+                holders.append(key)
+        return chosen, holders
+
+    def _versions(self, name: str) -> Iterator[tuple[str, float, tuple[Sample, ...]]]:
+        query = select(StoredFingerprint.id, StoredFingerprint.created_at)
+        query = query.where(StoredFingerprint.persona == name)
+        with reading() as db:
+            versions = db.exec(query.order_by(col(StoredFingerprint.version))).all()
+        for key, created_at in versions:
+            try:
+                yield key, created_at, fingerprints.read(key).lessons
+            except UnknownPersona:
+                return
+            except InvalidInput:
+                self.unreadable.add(name)
+
+    def _of_live_replies(self, name: str, lessons: tuple[Sample, ...]) -> set[Sample]:
+        chosen = Reply.persona == name, *self.replies
+        with reading() as db:
+            named = col(Reply.id).in_({one.origin for one in lessons if one.origin})
+            ids = set(db.exec(select(Reply.id).where(named, *chosen)))
+            # 0.1.0 did not note where a lesson came from.
+            texts = {one.text for one in lessons if not one.origin}
+            same = select(Reply.draft).where(col(Reply.draft).in_(texts), *chosen)
+            drafts = set(db.exec(same)) if texts else set()
+        return {one for one in lessons if one.origin in ids or one.text in drafts}
+
+
+def _refit(name: str, key: str, gone: set[Sample]) -> None:
+    this = col(Persona.name) == name
+    with reading() as db:
+        revision = db.scalar(select(Persona.revision).where(this))
+    old = fingerprints.read(key)
+    try:
+        new = old.refit(old.sources, [one for one in old.lessons if one not in gone])
+    except InvalidInput:  # The labels that are left overrule too many of its examples.
+        new = old.refit(old.sources, [])
+    columns = fingerprints.columns_of(new.shifted(old.voice.scorer.shift))
+    # Or this would undo another purge. The caller looks again.
+    unchanged = update(Persona).where(this, col(Persona.revision) == revision)
+    with writing() as db:
+        if db.exec(unchanged.values(revision=Persona.revision + 1)).rowcount:
+            version = update(StoredFingerprint).where(col(StoredFingerprint.id) == key)
+            db.exec(version.values(columns))
