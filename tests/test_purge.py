@@ -205,7 +205,7 @@ def versions():
 
 
 def learnt():
-    return [[one.group for one in fingerprints.load(row.id).lessons] for row in versions()]
+    return [sorted(one.group for one in fingerprints.load(row.id).lessons) for row in versions()]
 
 
 @pytest.mark.parametrize(

@@ -64,6 +64,7 @@ _MARK = re.compile(
     r"|(?P<fence>`{3,}+|~{3,}+))",
     re.IGNORECASE,
 )
+_BRACKETED = re.compile(rf"\[(?i:/?{THOUGHT}\]|TOOL_CALLS|(?:BEGIN|END) FINAL)")
 #: How reasoning opens and ends where a server has dropped the tokens, or a model has none.
 _IN_WORDS = {
     "analysis": "assistantfinal",
@@ -86,7 +87,7 @@ def may_have_markup(text: str) -> bool:
     """Looking for one character is ten times as quick as for three."""
     return (
         "<" in text
-        or "[" in text
+        or ("[" in text and _BRACKETED.search(text) is not None)
         or ("`" in text and "```" in text)
         or ("~" in text and "~~~" in text)
         or (":" in text and ":::" in text)

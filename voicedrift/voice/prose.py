@@ -25,11 +25,11 @@ _JSON_STRING = re.compile(r'("(?:[^"\\]++|\\.)*+")')
 def voice_text(text: str) -> str:
     """The reply without code blocks, thoughts, tool payloads and URLs. Of JSON, what it says."""
     whole = text = storable(text)
-    if "{" in text or markup.may_have_markup(text):
-        if (document := _json(text)) is None:
-            document = _json(text := _prose(text) or _unwrapped(text))
-        if document is not None:
-            text = "\n".join(map(_prose, _spoken(document)))
+    document = _json(text)
+    if document is None and markup.may_have_markup(text):
+        document = _json(text := _prose(text) or _unwrapped(text))
+    if document is not None:
+        text = "\n".join(map(_prose, _spoken(document)))
     if "://" in text or "www." in text:
         text = _URL.sub("", _LINK.sub(r"\1", text))
     return whole if len(text) == len(whole) else text.strip()
@@ -82,7 +82,7 @@ def _unwrapped(text: str) -> str:
 
 def _json(text: str) -> object:
     """None unless it is an object or an array."""
-    if not text.lstrip().startswith(("{", "[")):
+    if not text.rstrip().endswith(("}", "]")):
         return None
     try:
         return orjson.loads(text)
