@@ -101,9 +101,11 @@ def test_health_warns_of_many_alerts_and_block_says_what_it_would_hit(configure)
 
 
 def test_real_workers_settle_it_with_no_command(distributed):
-    distributed.start("worker")
     examples = distributed.write("examples.jsonl", voices.AT_LEISURE)
-    distributed.run("persona", "add", "moss", "--examples", examples)
+    distributed.run(
+        "persona", "add", "moss", "--examples", examples, env={"VOICEDRIFT_BROKER_URL": ""}
+    )
+    distributed.start("worker")
     client = Client(distributed.env["VOICEDRIFT_BROKER_URL"])
     for text in voices.AT_WORK[:60]:
         client.check("moss", text, timeout=60)

@@ -39,14 +39,14 @@ def test_a_rebuild_makes_a_version_that_can_be_rolled_back(api, persona):
 
 
 def test_calibration_learns_from_stored_labels(api, persona):
-    labels = dict.fromkeys(voices.EXAMPLES, True)
+    labels = dict.fromkeys(voices.EXAMPLES[:40], True)  # Too few for it to settle meanwhile.
     labels |= {voices.plain_reply(seed): False for seed in range(15)}
     body = {"replies": [{"text": text} for text in labels]}
     results = api.post(f"/v1/personas/{persona}/replies/batch", body)["results"]
     for result, label in zip(results, labels.values(), strict=True):
         api.call("PATCH", f"/v1/verdicts/{result['id']}", json={"label": label})
     learnt = api.post(f"/v1/personas/{persona}/calibrate")
-    assert (learnt["version"], learnt["contrasted"]) == (2, len(labels) - len(voices.EXAMPLES))
+    assert (learnt["version"], learnt["contrasted"]) == (2, len(labels) - 40)
     assert api.get(f"/v1/personas/{persona}")["fingerprint_version"] == 2
 
 

@@ -94,7 +94,10 @@ class Inbox(Protocol):
 def _limits(ticket: str) -> tuple[int, int]:
     """From how many held tickets this one is refused, and from how many it joins the backlog."""
     most = settings().max_backlog
-    return most, most if Ticket.read(ticket).timeout else _BEHIND
+    read = Ticket.read(ticket)
+    if read.recovery is Recovery.GIVE_UP:  # Its call has been let in, and has a ticket there.
+        most *= 2
+    return most, most if read.timeout else _BEHIND
 
 
 class RedisInbox:
