@@ -1,6 +1,6 @@
 FROM python:3.11-slim AS build
 COPY . /source
-RUN python -m venv /opt/voicedrift && /opt/voicedrift/bin/pip install --no-cache-dir /source
+RUN python -m venv /opt/voicedrift && /opt/voicedrift/bin/pip install --no-cache-dir "/source[parquet]"
 
 FROM python:3.11-slim
 RUN useradd --system --uid 10001 --home-dir /data --create-home voicedrift

@@ -2,6 +2,7 @@ import gzip
 import io
 import json
 import random
+import sys
 import zipfile
 from pathlib import Path
 
@@ -58,7 +59,7 @@ def test_a_late_byte_of_another_encoding_is_reported(read, start, form, end):
         ('{"text": "a"}\n{"id": 2}\n{"text": "b"}\n', "line 2"),
         ('{"text": "a"}\n' + "[" * 9999 + '\n{"text": "b"}\n', "line 2"),
         ('[{"text": "a"}, {"text": oops, "x": [1]}, {"text": "b"}]', "record 2"),
-        ('{"data": [{"text": "a"}, {"text" 1}, {"text": "b"}]}', "record 2"),
+        ('{"data": [{"text": "a"}, {"text": "\\x"}, {"text": "b"}]}', "record 2"),
         ('[{"text": "a"}, {"text": "b"}, {"text": "cut o', "record 3"),
         ('[{"text": "a"},' + "[" * 65 + "]" * 65 + ',{"text": "b"}]', "record 2"),
         ('id,text\n1,a\n2,"never closed\n3,b\n', "row 3"),
@@ -78,6 +79,24 @@ def test_the_pieces_of_a_record_with_a_stray_quote_are_not_replies(read):
     result = read('[{"text": "a"}, {"text": "5" :}", "by": "ada"}, {"text": "b"}]')
     assert result.broken
     assert set(result.texts) <= {"a", "b"}
+
+
+def test_a_fault_in_an_arrays_structure_ends_the_file_and_says_so(read):
+    result = read('{"data": [{"text": "a"}, {"text" 1}, {"text": "b"}]}')
+    assert result.texts == ["a"]
+    assert ["nothing after it" in broken.problem for broken in result.broken] == [True]
+
+
+def test_an_array_may_hold_what_loggers_and_people_write(read):
+    items = '{"text": "a, NaN]\t", "n": NaN, "id": 18446744073709551616}, {"text": "b\\ud83d"},'
+    result = read(f"```json\n// Replies\n[{items}]\n```\n")
+    assert (result.texts, result.broken) == (["a, NaN]\t", "b\ufffd"], [])
+
+
+def test_parquet_without_its_extra_names_the_extra(read, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pyarrow", None)
+    with pytest.raises(InvalidInput, match=r"voicedrift\[parquet\]"):
+        read(b"PAR1")
 
 
 def test_unquoted_tsv_keeps_its_quotes(read):

@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from voicedrift import limits
-from voicedrift.chatlogs import json_document, open_log, read_card
+from voicedrift.chatlogs import json_records, open_log, read_card
 from voicedrift.errors import InvalidInput, TooLarge
 
 DENSE = json.dumps({"text": "x", "extra": [[]] * 600})
@@ -25,8 +25,8 @@ linux = pytest.mark.skipif(sys.platform != "linux", reason="Only Linux enforces 
 def small_limits(monkeypatch):
     monkeypatch.setattr(limits, "RECORD_VALUES", 500)
     monkeypatch.setattr(limits, "RECORD_BYTES", 10_000)
-    monkeypatch.setattr(json_document, "_CHUNK_CHARS", 97)
-    monkeypatch.setattr(json_document, "WHOLE_CHARS", 97)
+    monkeypatch.setattr(json_records, "_CHUNK_CHARS", 97)
+    monkeypatch.setattr(json_records, "WHOLE_CHARS", 97)
 
 
 def write_repeated(path, text, rows, **options):

@@ -6,7 +6,7 @@ from contextlib import suppress
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from voicedrift.chatlogs import FORMATS, json_document, read_card
+from voicedrift.chatlogs import FORMATS, json_records, read_card
 from voicedrift.errors import VoicedriftError
 from voicedrift.text import storable
 
@@ -67,8 +67,8 @@ def test_tables_round_trip(read, texts, separator):
 @seeded
 @given(replies, st.integers(1, 40), st.booleans())
 def test_json_round_trips_wherever_reads_end(read, monkeypatch, texts, chunk, wrapped):
-    monkeypatch.setattr(json_document, "_CHUNK_CHARS", chunk)
-    monkeypatch.setattr(json_document, "WHOLE_CHARS", chunk)
+    monkeypatch.setattr(json_records, "_CHUNK_CHARS", chunk)
+    monkeypatch.setattr(json_records, "WHOLE_CHARS", chunk)
     records = [{"id": 1.5e10, "text": text, "seen": False} for text in texts]
     result = read(json.dumps({"n": 12.5e20, "data": records} if wrapped else records))
     assert (result.texts, result.broken) == (texts, [])

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from voicedrift import limits
-from voicedrift.chatlogs.decoding import decode, read_start
-from voicedrift.chatlogs.json_values import parse
+from voicedrift.chatlogs.files import decode, read_start
+from voicedrift.chatlogs.json_records import parse
 from voicedrift.errors import InvalidInput, TooLarge
 from voicedrift.text import storable
 

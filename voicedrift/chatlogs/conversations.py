@@ -1,12 +1,22 @@
-"""A record that holds a list of messages: OpenAI chat, Anthropic, ShareGPT and their kin."""
+"""Records that hold messages: a whole conversation, or an API call with its response."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from voicedrift.chatlogs.columns import Fields
-from voicedrift.chatlogs.json_values import structured
-from voicedrift.chatlogs.messages import ASSISTANT, OTHER, UNREADABLE, USER, Message, read_message
-from voicedrift.chatlogs.reading import Reading, name
+from voicedrift.chatlogs.context import Context, name
+from voicedrift.chatlogs.fields import Columns, Fields
+from voicedrift.chatlogs.json_records import structured
+from voicedrift.chatlogs.messages import (
+    ASSISTANT,
+    OTHER,
+    UNREADABLE,
+    USER,
+    Message,
+    message_list,
+    read_message,
+    visible_text,
+    with_content,
+)
 from voicedrift.chatlogs.records import Broken, Replies
 
 NO_TEXT = "the message has no text under a known key; pass --column text=KEY"
@@ -14,33 +24,33 @@ UNKNOWN_SPEAKER = "Messages whose role is neither the assistant's nor the user's
 _INHERITED = ("conversation_id", "persona", "timestamp", "label", "drift", "model")
 
 
-def read_conversation(items: list[Any], fields: Fields, position: str, reading: Reading) -> Replies:
-    shared = inherited(fields, reading)
-    messages = _with_named_speakers([read_message(item, reading.columns) for item in items])
+def read_conversation(items: list[Any], fields: Fields, position: str, context: Context) -> Replies:
+    shared = inherited(fields, context)
+    messages = _with_named_speakers([read_message(item, context.columns) for item in items])
     sharegpt = isinstance(items[0], dict) and "from" in items[0]
-    reading.formats["ShareGPT" if sharegpt else "chat messages"] = None
+    context.formats["ShareGPT" if sharegpt else "chat messages"] = None
     replies = [index for index, message in enumerate(messages) if message.role == ASSISTANT]
     if len(replies) == 1:
         shared["id"] = fields.get("id")
     if conversation_id := name(shared.get("conversation_id")):
-        repeated = reading.history.repeats(conversation_id, messages)
+        repeated = context.history.repeats(conversation_id, messages)
         turns = {
-            i: reading.history.next_turn(conversation_id) for i in replies if i not in repeated
+            i: context.history.next_turn(conversation_id) for i in replies if i not in repeated
         }
     else:
         new_id = name(fields.get("id")) or position
-        thread, start = reading.history.follow(messages, name(shared.get("persona")), new_id)
+        thread, start = context.history.follow(messages, name(shared.get("persona")), new_id)
         shared["conversation_id"] = thread.conversation_id
-        news = [index for index in replies if index >= start]
-        turns = {index: turn for turn, index in enumerate(news, thread.replies + 1)}
-    yield from replies_among(enumerate(messages), shared, position, reading, turns)
+        new = [index for index in replies if index >= start]
+        turns = {index: turn for turn, index in enumerate(new, thread.replies + 1)}
+    yield from replies_among(enumerate(messages), shared, position, context, turns)
 
 
 def replies_among(
     messages: Iterable[tuple[int, Message]],
     shared: Fields,
     position: str,
-    reading: Reading,
+    context: Context,
     turns: dict[int, int] | None = None,
 ) -> Replies:
     """The replies among indexed messages. If `turns` is given, those not in it are repeats."""
@@ -51,18 +61,18 @@ def replies_among(
             yield Broken(where, NO_TEXT)
         elif message.role != ASSISTANT:
             prompt = message.text if message.role == USER else prompt
-            skip(message, where, reading)
+            skip(message, where, context)
         elif turns is not None and index not in turns:
-            reading.skipped["repeated history"] += 1
+            context.skipped["repeated history"] += 1
         else:
             turn = turns[index] if turns else turn + 1
-            yield reading.reply(message.text, where, merged(shared, message, prompt), turn)
+            yield context.reply(message.text, where, merged(shared, message, prompt), turn)
 
 
-def skip(message: Message, position: str, reading: Reading) -> None:
-    reading.skipped[message.role] += 1
+def skip(message: Message, position: str, context: Context) -> None:
+    context.skipped[message.role] += 1
     if message.role == OTHER and message.text:
-        reading.note(UNKNOWN_SPEAKER, position, message.fields.get("role"))
+        context.note(UNKNOWN_SPEAKER, position, message.fields.get("role"))
 
 
 def merged(shared: Fields, message: Message, prompt: Any) -> Fields:
@@ -70,12 +80,12 @@ def merged(shared: Fields, message: Message, prompt: Any) -> Fields:
     return {"persona": own.get("name"), **shared, **own, "prompt": prompt}
 
 
-def inherited(fields: Fields, reading: Reading) -> Fields:
+def inherited(fields: Fields, context: Context) -> Fields:
     """The fields of a record, or of its metadata, that hold for each message in it."""
     metadata = structured(fields.get("metadata"))
     scopes: Sequence[Fields] = [fields]
     if isinstance(metadata, dict):
-        scopes = [reading.columns.fields(metadata), fields]
+        scopes = [context.columns.fields(metadata), fields]
     return {
         field: scope[field]
         for scope in scopes
@@ -96,3 +106,141 @@ def _with_named_speakers(messages: list[Message]) -> list[Message]:
         else message
         for message in messages
     ]
+
+
+_ENVELOPES = ("response", "result", "body")
+_FAILED = [Message("failed request", "", {})]
+
+
+def response_format(value: Any) -> str | None:
+    """The API whose response this is, perhaps inside an envelope such as a batch result."""
+    if not isinstance(value, dict):
+        return None
+    if _holds(value.get("choices"), ("message", "delta", "finish_reason")):
+        return "OpenAI chat completions"
+    if value.get("object") == "response" or _holds(value.get("output"), ("type",)):
+        return "OpenAI Responses API"
+    if value.get("type") == "message" and "stop_reason" in value:
+        return "Anthropic messages"
+    if _holds(value.get("candidates"), ("content",)):
+        return "Gemini responses"
+    if "custom_id" in value and isinstance(value.get("result"), dict):
+        return "Anthropic batch output"
+    if "custom_id" in value and "response" in value and not isinstance(value["response"], str):
+        return "OpenAI batch output"
+    return None
+
+
+def read_call(
+    request: Any, response: Any, fields: Fields, position: str, context: Context
+) -> Replies:
+    shared: Fields = {}
+    history = _request_messages(request, shared, context)
+    answers = _response_messages(structured(response), shared, context)
+    shared |= inherited(fields, context)
+    shared["id"] = name(fields.get("id")) or shared.get("id")
+    for message in history:
+        context.skipped["repeated history" if message.role == ASSISTANT else message.role] += 1
+    prompt = fields.get("prompt")
+    if not prompt or prompt is request or not isinstance(structured(prompt), str):
+        prompt = next((m.text for m in reversed(history) if m.role == USER), None)
+    turn = _place(history, answers, shared, position, context)
+    for number, message in enumerate(answers, 1):
+        where = f"{position}, message {number}" if len(answers) > 1 else position
+        if message.role == UNREADABLE:
+            yield Broken(where, NO_TEXT)
+        elif message.role != ASSISTANT:
+            skip(message, where, context)
+        else:
+            own = merged(shared, message, prompt)
+            if shared["id"]:
+                several = sum(answer.role == ASSISTANT for answer in answers[:1000]) > 1
+                own["id"] = f"{shared['id']}/{number}" if several else shared["id"]
+            yield context.reply(message.text, where, own, turn)
+
+
+def _place(
+    history: list[Message], answers: list[Message], shared: Fields, position: str, context: Context
+) -> int | None:
+    """The reply's turn. Names its conversation in `shared` if the log does not."""
+    replies = [message for message in answers if message.role == ASSISTANT][:1]
+    earlier = sum(message.role == ASSISTANT for message in history)
+    if conversation_id := name(shared.get("conversation_id")):
+        if earlier or not replies or context.newest_first:
+            return earlier + 1
+        return context.history.next_turn(conversation_id)
+    if not history:
+        return None
+    persona = name(shared.get("persona"))
+    thread, _ = context.history.follow(history + replies, persona, position)
+    shared["conversation_id"] = thread.conversation_id
+    return max(earlier, thread.replies) + 1
+
+
+def _request_messages(request: Any, shared: Fields, context: Context) -> list[Message]:
+    request = structured(request)
+    if isinstance(request, dict):
+        fields = context.columns.fields(request)
+        shared |= inherited(fields, context)
+        inner = fields.get("messages") or fields.get("request") or fields.get("prompt")
+        if "role" in fields:
+            inner = [request]
+        elif isinstance(inner, dict) and "id" in inner:  # The Responses API's `conversation`.
+            inner = fields.get("request")
+        return _request_messages(inner, shared, context)
+    if items := message_list(request, context.columns):
+        return [read_message(item, context.columns) for item in items]
+    return [Message(USER, request, {})] if isinstance(request, str) and request else []
+
+
+def _response_messages(response: Any, shared: Fields, context: Context) -> list[Message]:
+    columns = context.columns
+    if not isinstance(response, dict):
+        return _output_messages(response, columns)
+    fields = columns.fields(response)
+    shared |= inherited(fields, context)
+    shared["id"] = fields.get("id") or shared.get("id")
+    if "role" in fields or "tool_calls" in response:
+        return [read_message(response, columns, ASSISTANT)]
+    if isinstance(choices := response.get("choices") or response.get("candidates"), list):
+        return [_choice(choice, columns) for choice in choices]
+    if response.get("output"):
+        return _output_messages(response["output"], columns)
+    if response.get("error") or response.get("type") in ("errored", "canceled", "expired"):
+        return _FAILED
+    if items := message_list(fields.get("messages"), columns):
+        return _output_messages(items, columns)
+    for inner in (*map(response.get, _ENVELOPES), fields.get("text")):
+        if isinstance(inner, dict) and response.get("object") != "response":
+            return _response_messages(inner, shared, context)
+    if "text" in fields:
+        return [with_content(ASSISTANT, response, {"text": visible_text(fields["text"])})]
+    return [Message("structured output", "", {})]
+
+
+def _output_messages(output: Any, columns: Columns) -> list[Message]:
+    items = message_list(output, columns)
+    if not items or any(isinstance(item, dict) and item.get("type") == "text" for item in items):
+        return [with_content(ASSISTANT, {}, {"text": output})]
+    messages = [read_message(item, columns, ASSISTANT) for item in items]
+    # Agent frameworks return the whole conversation; the new part follows the last prompt.
+    asked = max((i for i, message in enumerate(messages) if message.role == USER), default=-1)
+    return [
+        message._replace(role="repeated history") if index < asked else message
+        for index, message in enumerate(messages)
+    ]
+
+
+def _choice(choice: Any, columns: Columns) -> Message:
+    if not isinstance(choice, dict):
+        return Message(UNREADABLE, "", {})
+    if "delta" in choice and not choice.get("message"):
+        return Message("stream chunk", "", {})
+    return read_message(
+        choice.get("message") or choice.get("content") or choice, columns, ASSISTANT
+    )
+
+
+def _holds(items: Any, keys: tuple[str, ...]) -> bool:
+    first = items[0] if isinstance(items, list) and items else None
+    return isinstance(first, dict) and any(key in first for key in keys)

@@ -1,13 +1,37 @@
-"""Follow conversations through a log whose records repeat what earlier ones said."""
+"""What earlier records said, for logs whose records repeat or continue each other."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from itertools import accumulate
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 from voicedrift import limits
 from voicedrift.chatlogs.messages import ASSISTANT, USER, Message
-from voicedrift.chatlogs.recent import Recent
+
+Value = TypeVar("Value")
+
+
+class Recent(Generic[Value]):
+    """Keeps at least the last `room` keys set, and at most twice as many."""
+
+    def __init__(self, room: int = 100_000) -> None:
+        self._room = room
+        self._used = 0
+        self._new: dict[Hashable, Value] = {}
+        self._old: dict[Hashable, Value] = {}
+
+    def get(self, key: Hashable) -> Value | None:
+        return self._new.get(key) if key in self._new else self._old.get(key)
+
+    def set(self, key: Hashable, value: Value, extra_room: int = 0) -> None:
+        self._used += (key not in self._new) + extra_room
+        if self._used > self._room:
+            self._old, self._new, self._used = self._new, {}, 1 + extra_room
+        self._new[key] = value
+
+    def pop(self, key: Hashable) -> Value | None:
+        older = self._old.pop(key, None)
+        return self._new.pop(key, older)
 
 
 class Thread(NamedTuple):
@@ -63,7 +87,7 @@ class History:
     def follow(
         self, messages: Sequence[Message], persona: str | None, new_id: str
     ) -> tuple[Thread, int]:
-        """Place a record without a conversation id: its thread so far, and where its news starts.
+        """Place a record without a conversation id: its thread so far, and where it is new.
 
         It continues an earlier record only if it starts with the whole of that record, and each
         record is continued once. So conversations that merely open alike stay apart.

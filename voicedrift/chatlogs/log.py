@@ -1,6 +1,7 @@
-"""Open a chat log and stream its replies."""
+"""A chat log: its files, the format of each, and the stream of their replies."""
 
 import io
+import re
 from collections import Counter
 from collections.abc import Mapping
 from contextlib import ExitStack
@@ -8,14 +9,15 @@ from itertools import chain
 from pathlib import Path
 from typing import Self
 
-from voicedrift.chatlogs.containers import FORMATS, read_records
-from voicedrift.chatlogs.dates import DateOrder
-from voicedrift.chatlogs.reading import Reading, UnknownLabel, quoted
+from voicedrift.chatlogs import plain_text, tables
+from voicedrift.chatlogs.context import Context, UnknownLabel, quoted
+from voicedrift.chatlogs.fields import Columns, DateOrder
+from voicedrift.chatlogs.files import ByteStream, File, list_files, open_bytes, open_text
+from voicedrift.chatlogs.json_records import JsonDocument, read_json_lines
 from voicedrift.chatlogs.records import Broken, LoggedReply, Record, Records, Replies
 from voicedrift.chatlogs.rows import no_such_column
-from voicedrift.chatlogs.shapes import Shapes
-from voicedrift.chatlogs.sources import File, Source, list_files, open_source
-from voicedrift.chatlogs.wrappers import unwrap
+from voicedrift.chatlogs.shapes import Shapes, unwrap
+from voicedrift.chatlogs.tables import read_parquet
 from voicedrift.errors import InvalidInput
 from voicedrift.text import storable
 
@@ -48,23 +50,23 @@ def open_log(
         raise InvalidInput(
             f"--encoding {quoted(encoding)} is not usable; try cp1252, cp1251 or utf-16-le."
         ) from error
-    return Log(source, Reading(columns, date_order, labelled), format, encoding)
+    return Log(source, Context(columns, date_order, labelled), format, encoding)
 
 
 class Log:
     """A context manager that is iterated once, for replies and broken records in order."""
 
     def __init__(
-        self, source: str | Path, reading: Reading, format: str | None, encoding: str | None
+        self, source: str | Path, context: Context, format: str | None, encoding: str | None
     ) -> None:
-        self._name, self._reading = str(source), reading
+        self._name, self._context = str(source), context
         self._format, self._encoding = format, encoding
         self._containers: dict[str, None] = {}
-        self._source: Source | None = None
+        self._source: ByteStream | None = None
         self._size = self._bytes_done = 0
         self._finished = False
         with ExitStack() as stack:
-            self._files = list_files(source, stack, reading.skipped, any_suffix=bool(format))
+            self._files = list_files(source, stack, context.skipped, any_suffix=bool(format))
             self._total = sum(file.size or 0 for file in self._files)
             self._several = self._files[0].name not in (str(Path(source)), "standard input")
             self._file_stack = stack.enter_context(ExitStack())
@@ -83,18 +85,18 @@ class Log:
     @property
     def format(self) -> str:
         """What was detected so far, in words."""
-        shapes, containers = ", ".join(self._reading.formats), ", ".join(self._containers)
+        shapes, containers = ", ".join(self._context.formats), ", ".join(self._containers)
         return f"{shapes} ({containers})" if shapes else containers or "unknown"
 
     @property
     def skipped(self) -> Counter[str]:
         """How many messages or records were not replies, by reason."""
-        return self._reading.skipped
+        return self._context.skipped
 
     @property
     def notes(self) -> list[str]:
         """Sentences for the user about what was left out of replies that were still read."""
-        return self._reading.notes
+        return self._context.notes
 
     @property
     def progress(self) -> float | None:
@@ -114,56 +116,56 @@ class Log:
 
     def _start(self, file: File) -> Replies:
         """Check a file's head now. In a folder, a file that fails is one broken record."""
-        reading = self._reading
-        reading.file = storable(file.name)
-        reading.prefix = f"{reading.file}, " if self._several else ""
+        context = self._context
+        context.file = storable(file.name)
+        context.prefix = f"{context.file}, " if self._several else ""
         try:
-            source = open_source(file, self._file_stack)
+            source = open_bytes(file, self._file_stack)
             self._source, self._size = source, file.size or 0
             return self._open(source)
         except InvalidInput as error:
             if not self._several or isinstance(error, UnknownLabel):
                 raise
-            return iter([Broken(reading.file, storable(str(error)).removesuffix("."))])
+            return iter([Broken(context.file, storable(str(error)).removesuffix("."))])
 
-    def _open(self, source: Source) -> Replies:
-        reading = self._reading
+    def _open(self, source: ByteStream) -> Replies:
+        context = self._context
         if not source.head:
             if not self._several:
                 raise InvalidInput(f"{source.name} is empty.")
-            reading.skipped["empty file"] += 1
+            context.skipped["empty file"] += 1
             return iter(())
         container, records = read_records(
-            source, self._format, self._encoding, reading, self._file_stack
+            source, self._format, self._encoding, context, self._file_stack
         )
-        records = unwrap(records, reading, document=container == "JSON")
+        records = unwrap(records, context, document=container == "JSON")
         head = _take_head(records, source)
-        shapes = Shapes(head, reading)
-        self._rehearse(head, shapes)
+        shapes = Shapes(head, context)
+        self._check_head(head, shapes)
         self._containers[container] = None
         # A chain would keep the list to its end; the list's iterator lets go of it.
         return self._read(chain(iter(head), records), shapes, source)
 
-    def _rehearse(self, head: list[Record | Broken], shapes: Shapes) -> None:
+    def _check_head(self, head: list[Record | Broken], shapes: Shapes) -> None:
         """Read the head on trial, to fail early and to learn the formats and the date order."""
-        reading = self._reading
-        trial = Reading(reading.columns.chosen, reading.date_order, reading.labelled)
-        trial.file, trial.prefix, trial.formats = reading.file, reading.prefix, reading.formats
+        context = self._context
+        trial = Context(context.columns.chosen, context.date_order, context.labelled)
+        trial.file, trial.prefix, trial.formats = context.file, context.prefix, context.formats
         replies = [reply for record in head for reply in shapes.read(record, trial)]
-        reading.dates, reading.newest_first = trial.dates, _runs_backwards(replies)
+        context.dates, context.newest_first = trial.dates, _runs_backwards(replies)
         values = [record.value for record in head if isinstance(record, Record)]
         keys = {key: None for value in values if isinstance(value, dict) for key in value}
-        for field, column in reading.columns.chosen.items():
+        for field, column in context.columns.chosen.items():
             if replies and keys and field not in trial.columns.found:
-                raise no_such_column(field, column, reading.file, keys)
+                raise no_such_column(field, column, context.file, keys)
 
-    def _read(self, records: Records, shapes: Shapes, source: Source) -> Replies:
-        reading = self._reading
+    def _read(self, records: Records, shapes: Shapes, source: ByteStream) -> Replies:
+        context = self._context
         for record in records:
-            yield from shapes.read(record, reading)
+            yield from shapes.read(record, context)
             del record  # Two large records must not be held at once.
         if source.damage:
-            yield Broken(f"{reading.prefix}end of file", source.damage)
+            yield Broken(f"{context.prefix}end of file", source.damage)
 
 
 def _runs_backwards(replies: list[LoggedReply | Broken]) -> bool:
@@ -178,10 +180,60 @@ def _runs_backwards(replies: list[LoggedReply | Broken]) -> bool:
     return balance > 0
 
 
-def _take_head(records: Records, source: Source) -> list[Record | Broken]:
+def _take_head(records: Records, source: ByteStream) -> list[Record | Broken]:
     head = []
     for record in records:
         head.append(record)
         if len(head) == _HEAD_RECORDS or source.consumed > _HEAD_BYTES:
             break
     return head
+
+
+FORMATS = ("jsonl", "json", "csv", "tsv", "parquet", "text")
+
+_PREAMBLE = re.compile(r"(?:\s++|(?://|```).*+)*+")
+_JSON_START = re.compile(r"""\{\s*["'}]|\[\s*(?:[\[{\]]|"(?:[^"\\\n]|\\.)*+"\s*[,\]])""")
+_JSON_LINE = re.compile(r'\{\s*".*\}|\[\s*\{.*\]')
+_MARKUP = re.compile(r"\s*(<(!doctype|html|\?xml)|\{\\rtf)", re.IGNORECASE)
+
+
+def read_records(
+    source: ByteStream, format: str | None, encoding: str | None, context: Context, stack: ExitStack
+) -> tuple[str, Records]:
+    """The container's name in words, and its records."""
+    if format == "parquet" or (not format and source.head.startswith(b"PAR1")):
+        return "Parquet", read_parquet(source, stack)
+    text, head = open_text(source, encoding)
+    if not format and _MARKUP.match(head):
+        raise InvalidInput(f"{source.name} is HTML, XML or RTF; export the log as JSON or CSV.")
+    found = format or _detect(head, source.suffix, context.columns)
+    if found == "jsonl":
+        return "JSON Lines", read_json_lines(text)
+    if found == "json":
+        return "JSON", iter(JsonDocument(text))
+    if found in ("csv", "tsv"):
+        separators = "\t" if found == "tsv" else tables.SEPARATORS
+        header = tables.find_header(head, context.columns, separators)
+        name = "TSV" if header.separator == "\t" and header.width > 1 else found.upper()
+        return name, tables.read_table(text, header, context.skipped)
+    if not format and (speakers := plain_text.transcript_speakers(head)):
+        return "plain text transcript", plain_text.read_transcript(text, speakers)
+    return "plain text", plain_text.read_plain_text(text)
+
+
+def _detect(head: str, suffix: str, columns: Columns) -> str:
+    preamble = _PREAMBLE.match(head)
+    body = head[preamble.end() if preamble else 0 :]
+    rows = [row.rstrip() for row in body.split("\n", 50)[:50] if not _PREAMBLE.fullmatch(row)]
+    whole = [bool(_JSON_LINE.fullmatch(row)) for row in rows]
+    opens_document = bool(rows) and not whole[0] and re.fullmatch(r"\[.*|\{|\{.*[\[{]", rows[0])
+    if len(rows) > 1 and 2 * sum(whole) >= len(rows) and not opens_document:
+        return "jsonl"
+    if suffix in (".jsonl", ".ndjson"):
+        alone = len(rows) == 1 and body.startswith("[")
+        return "json" if alone or (opens_document and not any(whole[1:3])) else "jsonl"
+    if suffix == ".json" or _JSON_START.match(body):
+        return "json"
+    if suffix in (".csv", ".tsv") or tables.find_header(head, columns).convincing:
+        return "csv"
+    return "text"

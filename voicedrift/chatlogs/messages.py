@@ -2,8 +2,8 @@
 
 from typing import Any, NamedTuple
 
-from voicedrift.chatlogs.columns import Columns, Fields, plain, plain_names
-from voicedrift.chatlogs.json_values import structured
+from voicedrift.chatlogs.fields import Columns, Fields, normalize, normalize_all
+from voicedrift.chatlogs.json_records import structured
 
 # Any role but the assistant's doubles as the reason why the message is skipped.
 ASSISTANT = "assistant"
@@ -25,7 +25,7 @@ _ROLES = {
         "function_response function_call_output tool_message",
         "reasoning": "reasoning thinking thought redacted_thinking",
     }.items()
-    for spelling in plain_names(spellings)
+    for spelling in normalize_all(spellings)
 }
 _TEXT_PARTS = (None, "text", "output_text", "input_text", "refusal", "audio_transcription")
 
@@ -39,7 +39,7 @@ class Message(NamedTuple):
 def role_of(value: Any) -> str | None:
     if isinstance(value, dict):
         value = value.get("role") or value.get("type")
-    return _ROLES.get(plain(value)) if isinstance(value, str) else None
+    return _ROLES.get(normalize(value)) if isinstance(value, str) else None
 
 
 def message_list(value: Any, columns: Columns) -> list[Any] | None:

@@ -4,7 +4,7 @@ import re
 from typing import TextIO
 
 from voicedrift import limits
-from voicedrift.chatlogs.decoding import NOT_DECODED, TOO_LONG, UNDECODED, lines
+from voicedrift.chatlogs.files import NOT_DECODED, TOO_LONG, UNDECODED, lines
 from voicedrift.chatlogs.messages import ASSISTANT, USER, role_of
 from voicedrift.chatlogs.records import Broken, Record, Records
 

@@ -1,78 +1,81 @@
-"""Tell what each record is from its structure, and hand it to that reader."""
+"""A record's shape, told from its structure: a product's, a chat, a flat row, or a wrapper."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
+from types import GeneratorType
 from typing import Any
 
-from voicedrift.chatlogs import chatgpt, claude, langfuse, sillytavern
-from voicedrift.chatlogs.api_calls import read_call, response_format
-from voicedrift.chatlogs.columns import Fields
-from voicedrift.chatlogs.conversations import read_conversation
-from voicedrift.chatlogs.json_values import structured
+from voicedrift.chatlogs.context import Context
+from voicedrift.chatlogs.conversations import (
+    inherited,
+    read_call,
+    read_conversation,
+    response_format,
+)
+from voicedrift.chatlogs.fields import Fields, normalize, normalize_all
+from voicedrift.chatlogs.json_records import structured
 from voicedrift.chatlogs.messages import message_list
-from voicedrift.chatlogs.reading import Reading
-from voicedrift.chatlogs.records import Broken, Record, Replies
+from voicedrift.chatlogs.products import PRODUCTS
+from voicedrift.chatlogs.records import Broken, Record, Records, Replies
 from voicedrift.chatlogs.rows import Rows
 from voicedrift.errors import InvalidInput
 
-Reader = Callable[[str, Reading], Replies]
-
-_PRODUCTS = (chatgpt, claude, sillytavern, langfuse)
+Reader = Callable[[str, Context], Replies]
 
 
 class Shapes:
     """Reads the records of one file. Its first records settle which column holds the replies."""
 
-    def __init__(self, head: list[Record | Broken], reading: Reading) -> None:
+    def __init__(self, head: list[Record | Broken], context: Context) -> None:
         values = [record.value for record in head if isinstance(record, Record)]
-        flat = [v for v in values if isinstance(v, dict) and not reader_for(v, reading)]
+        flat = [v for v in values if isinstance(v, dict) and not reader_for(v, context)]
         self._mixed = len(flat) < len(values)
         self._rows: Rows | None = None
         try:
-            self._rows = Rows(flat, reading) if flat else None
+            self._rows = Rows(flat, context) if flat else None
         except InvalidInput:
             # Among records of a known shape, a stray one is only a broken record.
             if not self._mixed:
                 raise
 
-    def read(self, record: Record | Broken, reading: Reading) -> Replies:
-        position = reading.prefix + record.position
+    def read(self, record: Record | Broken, context: Context) -> Replies:
+        position = context.prefix + record.position
         if isinstance(record, Broken):
             return iter([Broken(position, record.problem)])
         value = record.value
-        if reader := reader_for(value, reading):
-            return reader(position, reading)
+        if reader := reader_for(value, context):
+            return reader(position, context)
         if not isinstance(value, dict):
             return iter([Broken(position, "it is neither an object, text nor a list of messages")])
         if self._mixed and "level" in value and value.keys() & {"message", "msg"}:
-            reading.skipped["application log line"] += 1
+            context.skipped["application log line"] += 1
             return iter(())
         if not self._rows:
             try:
-                self._rows = Rows([value], reading)
+                self._rows = Rows([value], context)
             except InvalidInput:
                 return iter([Broken(position, "it has no messages and no reply under a usual key")])
-        return self._rows.read(value, position, reading)
+        return self._rows.read(value, position, context)
 
 
-def reader_for(value: Any, reading: Reading) -> Reader | None:
+def reader_for(value: Any, context: Context) -> Reader | None:
     """The reader for a record with a structure of its own; None for a flat row."""
     if isinstance(value, str):
         return partial(_read_string, value)
     if not isinstance(value, dict):
-        items = message_list(value, reading.columns)
+        items = message_list(value, context.columns)
         return partial(read_conversation, items, {}) if items else None
-    fields = reading.columns.fields(value)
-    chosen = "text" in reading.columns.chosen and "text" in fields
+    fields = context.columns.fields(value)
+    chosen = "text" in context.columns.chosen and "text" in fields
     if not chosen:
-        for product in _PRODUCTS:
-            if product.matches(value):
-                return partial(_named, product.NAME, partial(product.read, value))
-    return _chat_reader(value, fields, chosen, reading)
+        for name, matches, read in PRODUCTS:
+            if matches(value):
+                return partial(_named, name, partial(read, value))
+    return _chat_reader(value, fields, chosen, context)
 
 
-def _chat_reader(value: Fields, fields: Fields, chosen: bool, reading: Reading) -> Reader | None:
-    items = message_list(fields["messages"], reading.columns) if "messages" in fields else None
+def _chat_reader(value: Fields, fields: Fields, chosen: bool, context: Context) -> Reader | None:
+    items = message_list(fields["messages"], context.columns) if "messages" in fields else None
     request, text = items or fields.get("request") or fields.get("prompt"), fields.get("text")
     if not chosen and (format := response_format(value)):
         return partial(_named, format, partial(read_call, request, value, fields))
@@ -80,7 +83,7 @@ def _chat_reader(value: Fields, fields: Fields, chosen: bool, reading: Reading) 
         return None
     response = structured(text)
     format = response_format(response)
-    asked = items or (request and _messages_in(request, reading))
+    asked = items or (request and _messages_in(request, context))
     if asked and not format and ("text" not in fields or text is request):
         return partial(read_conversation, asked, fields)
     if format or asked or (isinstance(response, dict) and response.keys() & {"role", "body"}):
@@ -89,20 +92,97 @@ def _chat_reader(value: Fields, fields: Fields, chosen: bool, reading: Reading) 
     return None
 
 
-def _messages_in(request: Any, reading: Reading) -> list[Any] | None:
+def _messages_in(request: Any, context: Context) -> list[Any] | None:
     request = structured(request)
     if isinstance(request, dict):
         request = request.get("messages") or request.get("input")
-    return message_list(request, reading.columns)
+    return message_list(request, context.columns)
 
 
-def _named(format: str, reader: Reader, position: str, reading: Reading) -> Replies:
-    reading.formats[format] = None
-    return reader(position, reading)
+def _named(format: str, reader: Reader, position: str, context: Context) -> Replies:
+    context.formats[format] = None
+    return reader(position, context)
 
 
-def _read_string(text: str, position: str, reading: Reading) -> Replies:
+def _read_string(text: str, position: str, context: Context) -> Replies:
     if text.strip():
-        yield reading.reply(text, position, {})
+        yield context.reply(text, position, {})
     else:
-        reading.skipped["empty"] += 1
+        context.skipped["empty"] += 1
+
+
+_LISTS_OF_TEXT = set(normalize_all("replies responses answers outputs texts examples data"))
+
+
+def unwrap(records: Records, context: Context, *, document: bool) -> Records:
+    for record in records:
+        if isinstance(record, Broken) or not _may_wrap(record.value, document):
+            yield record
+        elif lists := _wrapped_lists(record.value, context, document):
+            yield from _contents(record, lists, context, document)
+        elif record.position:
+            yield record
+        del record  # Two large records must not be held at once.
+
+
+def _may_wrap(value: Any, document: bool) -> bool:
+    if type(value) is not dict:
+        return False
+    kinds = set(map(type, value.values()))
+    return list in kinds or (document and (dict in kinds or GeneratorType in kinds))
+
+
+def _wrapped_lists(value: dict[str, Any], context: Context, document: bool) -> dict[str, Any]:
+    """The lists of records in an object that is not a record itself."""
+    streamed = {key: inner for key, inner in value.items() if isinstance(inner, Iterator)}
+    if not streamed:
+        fields = context.columns.fields(value)
+        # An API's envelope may have a "message" of its own, such as "ok".
+        envelope = document and "data" in value and fields.get("text") == value.get("message")
+        if reader_for(value, context) or "role" in fields:
+            return {}
+        if "text" in fields and not envelope and not _is_list_of_records(fields["text"]):
+            return {}
+    lists = {key: inner for key, inner in value.items() if isinstance(inner, list) and inner}
+    readable = {key: inner for key, inner in lists.items() if _readable(key, inner[0], context)}
+    if streamed or readable or not document:
+        return readable | streamed
+    if isinstance(value.get("data"), dict):
+        return _wrapped_lists(value["data"], context, document)
+    # Nothing usual is in it. Opening its lists anyway lets the error name their columns.
+    return {key: inner for key, inner in lists.items() if _is_list_of_records(inner)}
+
+
+def _is_list_of_records(value: Any) -> bool:
+    return (
+        isinstance(value, list)
+        and bool(value)
+        and isinstance(value[0], dict)
+        and "type" not in value[0]
+    )
+
+
+def _readable(key: str, first: Any, context: Context) -> bool:
+    if isinstance(first, dict):
+        return "text" in context.columns.fields(first) or bool(reader_for(first, context))
+    if isinstance(first, str):
+        return normalize(key) in _LISTS_OF_TEXT
+    return bool(reader_for(first, context))
+
+
+def _contents(wrapper: Record, lists: dict[str, Any], context: Context, document: bool) -> Records:
+    fields = inherited(context.columns.fields(wrapper.value), context)
+    shared = {key: fields[key] for key in ("persona", "model", "conversation_id") if key in fields}
+    alone = document and wrapper.position in ("", "record 1") and len(lists) == 1
+    others = [key for key, inner in wrapper.value.items() if isinstance(inner, list) and inner]
+    context.skipped.update("other list" for key in others if key not in lists)
+    for key, items in lists.items():
+        if isinstance(items, list):
+            start = "record" if alone else f"{wrapper.position}, {key[:40]}".lstrip(", ")
+            items = (Record(f"{start} {number}", item) for number, item in enumerate(items, 1))
+        for item in items:
+            if shared and isinstance(item, Record) and not isinstance(item.value, list):
+                own = item.value if isinstance(item.value, dict) else {"text": item.value}
+                has = context.columns.fields(own)
+                item = Record(item.position, own | {k: shared[k] for k in shared if k not in has})
+            yield item

@@ -1,18 +1,34 @@
-"""CSV and TSV as spreadsheets save them: any usual separator, with or without a title."""
+"""Tables as records: CSV and TSV as spreadsheets save them, and Parquet."""
 
 import csv
 import io
+import json
 import re
+import shutil
+import subprocess
+import sys
+import tempfile
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from importlib.util import find_spec
 from itertools import islice
-from typing import Any, NamedTuple, TextIO
+from pathlib import Path
+from typing import Any, NamedTuple, TextIO, cast
 
 from voicedrift import limits
-from voicedrift.chatlogs.columns import Columns
-from voicedrift.chatlogs.decoding import NOT_DECODED, TOO_LONG, UNDECODED, lines
-from voicedrift.chatlogs.json_values import TOO_DENSE
+from voicedrift.chatlogs.fields import Columns
+from voicedrift.chatlogs.files import (
+    NOT_DECODED,
+    TOO_LONG,
+    UNDECODED,
+    ByteStream,
+    check_unpacked_size,
+    lines,
+)
+from voicedrift.chatlogs.json_records import TOO_DENSE, line_record
 from voicedrift.chatlogs.records import Broken, Record, Records
+from voicedrift.errors import InvalidInput
 
 SEPARATORS = ",\t;|"
 _NAME = re.compile(r"\w[\w.-]{0,30}( \w+){0,2}")
@@ -181,3 +197,60 @@ def _column_names(titles: list[str]) -> list[str]:
 
 def _blank(row: Iterable[str]) -> bool:
     return not any(map(str.strip, row))
+
+
+_CRASHED = "the Parquet library stopped without a reason"
+
+
+def read_parquet(source: ByteStream, stack: ExitStack) -> Records:
+    if not find_spec("pyarrow"):
+        raise InvalidInput(
+            f"{source.name} is Parquet, which needs an extra: pip install 'voicedrift[parquet]'."
+        )
+    output = _unpack(_seekable(source, stack), stack)
+    index = json.loads(next(output, None) or "{}")
+    if "rows" not in index:
+        problem = index.get("problem", _CRASHED)
+        raise InvalidInput(f"Cannot read {source.name} as Parquet: {problem}.")
+    check_unpacked_size(source.name, index["bytes"])
+    total, done, unpacked = max(index["rows"], 1), 0, 0
+    for line in output:
+        if line and line.startswith("["):
+            lost, problem = json.loads(line)
+            yield Broken(f"rows {done + 1} to {done + lost}", problem)
+            done += lost
+            continue
+        done += 1
+        unpacked += len(line) if line else limits.RECORD_BYTES
+        # The index counts a repeated string once, so the true size is projected from the rows.
+        source.consumed, source.size = unpacked, unpacked * total // done
+        if unpacked > 8 * limits.RECORD_BYTES:
+            check_unpacked_size(source.name, source.size)
+        yield line_record(f"row {done}", line)
+    if done < index["rows"]:
+        yield Broken(f"rows {done + 1} to {total}", _CRASHED)
+
+
+def _seekable(source: ByteStream, stack: ExitStack) -> Any:
+    """Parquet keeps its index at the end, so a pipe or an archive member goes to disk first."""
+    if stream := source.seekable_stream():
+        return stream
+    copy = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+    shutil.copyfileobj(source, copy)
+    copy.flush()
+    return copy
+
+
+def _unpack(file: Any, stack: ExitStack) -> Iterator[str | None]:
+    child = subprocess.Popen(
+        [sys.executable, "-P", str(Path(__file__).with_name("unpacker.py"))],
+        stdin=file,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        encoding="utf-8",
+        errors="replace",
+        start_new_session=True,  # Ctrl-C is for the command, which then ends its child.
+    )
+    stack.enter_context(child)
+    stack.callback(child.kill)
+    return lines(cast(TextIO, child.stdout))

@@ -1,5 +1,8 @@
 """A script: Parquet on standard input, JSON Lines on standard output, under a cap on memory.
 
+A few kilobytes can unpack to gigabytes at once. The file's metadata does not show it, and Arrow
+takes no cap on its memory, so the cap is set on a process that does nothing else.
+
 The first line is the file's size in rows and bytes, or its problem. Each later line is a row, or
 `[count, problem]` for rows that could not be read.
 """

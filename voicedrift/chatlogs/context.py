@@ -1,4 +1,4 @@
-"""What the readers of one log share: the options, the tallies, and the making of a reply."""
+"""What the readers of one log share: its options, its counts, and the making of a reply."""
 
 import hashlib
 import unicodedata
@@ -7,8 +7,15 @@ from collections.abc import Mapping
 from typing import Any
 
 from voicedrift import limits
-from voicedrift.chatlogs.columns import Columns, Fields, plain, plain_names
-from voicedrift.chatlogs.dates import AmbiguousDate, DateOrder, Dates
+from voicedrift.chatlogs.fields import (
+    AmbiguousDate,
+    Columns,
+    DateOrder,
+    Dates,
+    Fields,
+    normalize,
+    normalize_all,
+)
 from voicedrift.chatlogs.history import History
 from voicedrift.chatlogs.records import Broken, LoggedReply
 from voicedrift.errors import InvalidInput
@@ -18,8 +25,8 @@ _IN_VOICE = "in_voice on_voice in_character in on ok good pass no_drift"
 _OFF_VOICE = (
     "off_voice out_of_voice off_character out_of_character ooc off out drift drifted bad fail"
 )
-_VERDICTS = dict.fromkeys(plain_names(_IN_VOICE), True) | dict.fromkeys(
-    plain_names(_OFF_VOICE), False
+_VERDICTS = dict.fromkeys(normalize_all(_IN_VOICE), True) | dict.fromkeys(
+    normalize_all(_OFF_VOICE), False
 )
 _FLAGS = dict.fromkeys(("1", "1.0", "true", "yes", "y", "t"), True) | dict.fromkeys(
     ("0", "0.0", "false", "no", "n", "f"), False
@@ -31,7 +38,7 @@ class UnknownLabel(InvalidInput):
     pass
 
 
-class Reading:
+class Context:
     def __init__(self, columns: Mapping[str, str], date_order: DateOrder | None, labelled: bool):
         self.columns = Columns(columns)
         self.date_order = date_order
@@ -106,7 +113,7 @@ class Reading:
             return None
         label = flag(word)
         if label is None:
-            label = _VERDICTS.get(plain(word))
+            label = _VERDICTS.get(normalize(word))
         elif "label" not in fields:
             label = not label
         if label is None and self.labelled:
