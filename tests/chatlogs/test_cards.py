@@ -1,6 +1,8 @@
 import base64
+import io
 import json
 import struct
+import zipfile
 import zlib
 
 import pytest
@@ -27,7 +29,15 @@ def png(*chunks):
     )
 
 
+def charx(name):
+    with zipfile.ZipFile(out := io.BytesIO(), "w") as archive:
+        archive.writestr(name, V3)
+    return out.getvalue()
+
+
 FILES = {
+    "charx": charx("card.json"),
+    "charx after a JPEG": b"\xff\xd8\xff\xd9" + charx("card.json"),
     "v1": json.dumps(CARD).encode("utf-16"),
     "v3": V3,
     "png": png((b"tEXt", b"ccv3\0" + base64.b64encode(V3)), (b"tEXt", b"chara\0e30=")),
@@ -45,7 +55,9 @@ def test_a_card_gives_its_prompt_and_own_lines(tmp_path, kind):
     assert card.speech == ["Ahoy, User!", "Mind the gap.", "Two miles.\nHold on.", "Aye."]
 
 
-@pytest.mark.parametrize("content", [png(), png((b"tEXt", b"chara\0e")), b"[]", b"{}", b"Ahoy"])
+@pytest.mark.parametrize(
+    "content", [charx("other.json"), png(), png((b"tEXt", b"chara\0e")), b"[]", b"{}", b"Ahoy"]
+)
 def test_what_is_no_card_is_refused(tmp_path, content):
     (tmp_path / "file").write_bytes(content)
     with pytest.raises(InvalidInput, match="character card"):
@@ -65,3 +77,10 @@ def test_a_card_past_the_limit_is_refused(tmp_path, monkeypatch, content):
     (tmp_path / "card").write_bytes(content)
     with pytest.raises(TooLarge):
         read_card(tmp_path / "card")
+
+
+def test_a_card_needs_no_name(tmp_path):
+    (tmp_path / "card").write_text(json.dumps(CARD | {"name": "", "mes_example": "{{char}}: Aye."}))
+    card = read_card(tmp_path / "card")
+    assert card.speech == ["Ahoy, User!", "Mind the gap.", "Aye."]
+    assert "the character ferries User." in card.prompt

@@ -40,7 +40,7 @@ def test_a_code_page_is_asked_for_and_never_guessed(read):
     ("start", "form", "end"),
     [
         ("", "{}\n", ""),
-        ("id,text\n", "1,{}\n", ""),
+        ("n,text\n", "1,{}\n", ""),
         ("", '{{"text": "{}"}}\n', ""),
         ("[", '{{"text": "{}"}},', "]"),
     ],

@@ -175,6 +175,7 @@ def test_per_request_logs_give_each_reply_once(read, style, named):
             record = {"messages": messages[-4:] if style == "window" else messages}
             if style == "call":
                 record = {"messages": messages[:-1], **completion(texts[end - 1])}
+                record["id"] = f"{who}{end}"
             records.append(record | ({"session_id": who} if named else {}))
     replies = read(records).replies
     assert [reply.text for reply in replies] == [

@@ -15,8 +15,12 @@ seeded = settings(
 )
 KEYS = """text role content messages choices message output input response request mapping parent
     current_node author parts chat_messages sender mes is_user type id conversation data metadata
-    timestamp label turn custom_id result body name prompt persona""".split()  # noqa: SIM905
+    timestamp label turn custom_id result body name prompt persona chat history currentId children
+    isCreatedByUser messageId parentMessageId chunkedPrompt chunks from recipient sender_id event
+    events run_type inputs outputs generations spans spanId attributes key value lc kwargs error
+    status uuid parent_message_uuid title source conversation_parts""".split()  # noqa: SIM905
 WORDS = ["assistant", "user", "GENERATION", "message", "text", "", "\ud800\0", "[1]", "1/2/33"]
+WORDS += ["bot", "llm", "ai", "bot_chat", "gen_ai.output.messages", "{'text': 1}", "content='"]
 values = st.recursive(
     st.sampled_from([*WORDS, None, True, 0, 10**30, float("nan")]),
     lambda inner: (
@@ -69,6 +73,6 @@ def test_tables_round_trip(read, texts, separator):
 def test_json_round_trips_wherever_reads_end(read, monkeypatch, texts, chunk, wrapped):
     monkeypatch.setattr(json_records, "_CHUNK_CHARS", chunk)
     monkeypatch.setattr(json_records, "WHOLE_CHARS", chunk)
-    records = [{"id": 1.5e10, "text": text, "seen": False} for text in texts]
+    records = [{"n": 1.5e10, "text": text, "seen": False} for text in texts]
     result = read(json.dumps({"n": 12.5e20, "data": records} if wrapped else records))
     assert (result.texts, result.broken) == (texts, [])

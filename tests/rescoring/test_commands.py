@@ -54,6 +54,29 @@ def test_the_gate_passes_only_a_judged_rate_within_its_limit(here, moss, texts, 
     assert (done.exit_code, json.loads(done.stdout)["replies"]) == (status, len(texts))
 
 
+@pytest.mark.parametrize(
+    ("absent", "times", "cause"),
+    [
+        ({"text": "", "error": "Timed out"}, 1, "1 of 3 requests failed"),
+        ({"text": "NULL"}, 3, "only 2 of 5 replies were judged (3 empty)"),
+        ({"text": "Okay!"}, 3, "only 2 of 5 replies were judged (3 too short"),
+        ({"text": "Okay!"}, 2, ""),
+    ],
+)
+def test_the_gate_is_not_passed_by_absence(here, moss, absent, times, cause):
+    rows = [{"text": GOOD}] * 2 + [absent] * times
+    Path("log.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    done = here("rescore", "log.jsonl", "--persona", "moss", "--fail-above", "10%")
+    assert (done.exit_code, cause in done.stderr) == (3 if cause else 0, True)
+
+
+def test_the_option_that_a_refusal_names_settles_a_dry_run_and_a_run_alike(here, moss):
+    Path("log.txt").write_text(f"Pat: {BAD}\nMo: {GOOD}\n")
+    for mode in (["--dry-run"], []):
+        words = ["rescore", "log.txt", "--persona", "moss", "--json", *mode]
+        assert json.loads(here(*words, "--assistant", "mo").stdout)["replies"] == 1
+
+
 def test_stored_traffic_is_rescored_from_a_moment_on_under_other_terms(here, moss):
     for key in ("old", "new"):
         services.answer(GOOD, id=key)

@@ -1,15 +1,16 @@
-"""Character cards, V1 to V3, as JSON or inside a PNG."""
+"""Character cards, V1 to V3, as JSON, or inside a PNG or a CHARX archive."""
 
 import base64
 import re
 import struct
+import zipfile
 import zlib
 from json import JSONDecodeError
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from voicedrift import limits
-from voicedrift.chatlogs.files import decode, read_start
+from voicedrift.chatlogs.files import DAMAGE, decode, read_start, unreadable
 from voicedrift.chatlogs.json_records import parse
 from voicedrift.errors import InvalidInput, TooLarge
 from voicedrift.text import storable
@@ -23,6 +24,7 @@ _OLD_KEYS = {
     "first_mes": "char_greeting",
     "mes_example": "example_dialogue",
 }
+_NAMELESS = "the character"
 _SECTIONS = {
     "system_prompt": "",
     "description": "",
@@ -38,6 +40,7 @@ _OTHER_MACRO = re.compile(r"\{\{[^{}]*\}\}|<start>", re.IGNORECASE)
 
 
 class Card(NamedTuple):
+    #: Empty if the card has none.
     name: str
     #: A system prompt assembled from the card.
     prompt: str
@@ -49,16 +52,17 @@ def read_card(path: str | Path) -> Card:
     card = _load(path)
     fields = {key: _text(card.get(key)) for key in (*_SECTIONS, "name", "nickname", "first_mes")}
     fields |= {key: _text(card.get(old)) for key, old in _OLD_KEYS.items() if not fields[key]}
-    if not fields["name"] or not any(fields[key] for key in (*_SECTIONS, "first_mes")):
-        raise InvalidInput(f"{path} is not a character card: it needs a name and a description.")
+    fields["name"] = fields["name"] or fields["nickname"]
+    if not any(fields[key] for key in (*_SECTIONS, "first_mes")):
+        raise InvalidInput(f"{path} is not a character card: it has no description or greeting.")
     if max(len(fields["name"]), len(fields["nickname"])) > limits.ID_CHARS:
         raise TooLarge(f"The name in {path} is past the limit of {limits.ID_CHARS} characters.")
-    char = fields["nickname"] or fields["name"]
+    char = fields["nickname"] or fields["name"] or _NAMELESS
     greetings = card.get("alternate_greetings")
     lines = [fields["first_mes"], *map(_text, greetings if isinstance(greetings, list) else ())]
     if max(map(len, [*lines, *fields.values()])) > limits.PROMPT_CHARS:
         raise _too_long(path)
-    lines += _example_lines(fields["mes_example"], {char, fields["name"]})
+    lines += _example_lines(fields["mes_example"], {char, fields["name"] or char})
     sections = [
         title + filled for key, title in _SECTIONS.items() if (filled := _fill(fields[key], char))
     ]
@@ -88,7 +92,7 @@ def _too_long(path: str | Path) -> TooLarge:
 
 
 def _load(path: str | Path) -> dict[str, Any]:
-    data = read_start(path, limits.CARD_BYTES + 1)
+    data = _charx(path) or read_start(path, limits.CARD_BYTES + 1)
     if len(data) > limits.CARD_BYTES:
         raise TooLarge(f"{path} is past the limit of {limits.CARD_BYTES // 2**20} MiB for a card.")
     text = decode(_embedded(data, path) if data.startswith(_PNG) else data, path)
@@ -103,6 +107,19 @@ def _load(path: str | Path) -> dict[str, Any]:
     if not isinstance(card, dict):
         raise InvalidInput(f"{path} is not a character card: it is not a JSON object.")
     return card["data"] if isinstance(card.get("data"), dict) else card
+
+
+def _charx(path: str | Path) -> bytes | None:
+    """The card in a zip archive, which may follow a JPEG. Its images are not read."""
+    if not Path(path).is_file() or not zipfile.is_zipfile(path):
+        return None
+    try:
+        with zipfile.ZipFile(path) as archive, archive.open("card.json") as card:
+            return card.read(limits.CARD_BYTES + 1)
+    except KeyError:
+        raise InvalidInput(f"{path} is not a character card: it holds no card.json.") from None
+    except (*DAMAGE, RuntimeError, ValueError) as error:
+        raise unreadable(path, error) from error
 
 
 def _embedded(png: bytes, path: str | Path) -> bytes:

@@ -1,22 +1,23 @@
 """What the readers of one log share: its options, its counts, and the making of a reply."""
 
-import hashlib
-import unicodedata
 from collections import Counter
-from collections.abc import Mapping
 from typing import Any
 
 from voicedrift import limits
 from voicedrift.chatlogs.fields import (
+    MISSING,
     AmbiguousDate,
     Columns,
     DateOrder,
     Dates,
     Fields,
+    flag,
+    name,
     normalize,
     normalize_all,
+    quoted,
 )
-from voicedrift.chatlogs.history import History
+from voicedrift.chatlogs.history import History, Recent
 from voicedrift.chatlogs.records import Broken, LoggedReply
 from voicedrift.errors import InvalidInput
 from voicedrift.text import storable
@@ -28,10 +29,6 @@ _OFF_VOICE = (
 _VERDICTS = dict.fromkeys(normalize_all(_IN_VOICE), True) | dict.fromkeys(
     normalize_all(_OFF_VOICE), False
 )
-_FLAGS = dict.fromkeys(("1", "1.0", "true", "yes", "y", "t"), True) | dict.fromkeys(
-    ("0", "0.0", "false", "no", "n", "f"), False
-)
-_MISSING = ("", "null", "NULL", "None", "nan", "NaN", "NaT", "N/A", "n/a", "#N/A", "\\N")
 
 
 class UnknownLabel(InvalidInput):
@@ -39,11 +36,14 @@ class UnknownLabel(InvalidInput):
 
 
 class Context:
-    def __init__(self, columns: Mapping[str, str], date_order: DateOrder | None, labelled: bool):
-        self.columns = Columns(columns)
+    def __init__(self, columns: Columns, date_order: DateOrder | None, labelled: bool) -> None:
+        self.columns = columns
         self.date_order = date_order
         self.dates = Dates(date_order)
         self.labelled = labelled
+        #: Whether the root runs of the file's traces hold its replies.
+        self.roots_reply = False
+        self._seen: Recent[bool] = Recent()
         self.newest_first = False
         self.history = History()
         self.skipped: Counter[str] = Counter()
@@ -67,6 +67,23 @@ class Context:
         if what not in self._examples:
             self._examples[what] = position if value is None else f"{position}: {quoted(value)}"
 
+    def is_duplicate(self, id: Any, text: str, fields: Fields) -> bool:
+        """Whether this reply was read before under the same id. If so, it is counted as skipped."""
+        if not id:
+            return False
+        get, id = fields.get, str(id)
+        # A short id may start again in each conversation or file.
+        scope = len(id) < 16 and (get("conversation_id") or self.file)
+        rest = (scope, get("persona"), get("timestamp"), get("turn"), get("prompt"))
+        try:
+            key = hash((id, text, rest))
+        except TypeError:
+            key = hash((id, text, str(rest)))
+        if self._seen.add(key, True):
+            return False
+        self.skipped["duplicate"] += 1
+        return True
+
     def reply(
         self, text: str, position: str, fields: Fields, turn: int | None = None
     ) -> LoggedReply | Broken:
@@ -74,17 +91,18 @@ class Context:
             problem = f"the reply is longer than the limit of {limits.REPLY_CHARS:,} characters"
             return Broken(position, problem)
         get = fields.get
+        prompt, timestamp = get("prompt"), get("timestamp")
         return LoggedReply(
             storable(text),
             position,
             name(get("id")),
             name(get("conversation_id")),
-            name(get("persona")),
-            self._prompt(get("prompt"), position),
-            self._timestamp(get("timestamp"), position),
-            self._label(fields, position),
+            name(get("persona")) if "persona" in fields else None,
+            self._prompt(prompt, position) if prompt else None,
+            None if timestamp is None else self._timestamp(timestamp, position),
+            self._label(fields, position) if "label" in fields or "drift" in fields else None,
             turn,
-            name(get("model")),
+            name(get("model")) if "model" in fields else None,
         )
 
     def _prompt(self, value: Any, position: str) -> str | None:
@@ -95,21 +113,19 @@ class Context:
         return storable(value[: limits.PROMPT_CHARS])
 
     def _timestamp(self, value: Any, position: str) -> str | None:
-        if value is None:
-            return None
         try:
             return self.dates.utc(value)
         except AmbiguousDate:
             what = "Dates that read two ways were left out; pass --date-order dmy or mdy"
         except ValueError:
             what = "Dates that could not be read were left out; write them as 2025-01-31T09:30Z"
-        if str(value).strip() not in _MISSING:
+        if str(value).strip() not in MISSING:
             self.note(what, position, value)
         return None
 
     def _label(self, fields: Fields, position: str) -> bool | None:
         value = fields.get("label", fields.get("drift"))
-        if value is None or (word := str(value).strip()) in _MISSING:
+        if value is None or (word := str(value).strip()) in MISSING:
             return None
         label = flag(word)
         if label is None:
@@ -123,33 +139,3 @@ class Context:
                 "write in_voice or off_voice, or pass --column label=NAME."
             )
         return label
-
-
-def flag(value: Any) -> bool | None:
-    return _FLAGS.get(str(value).strip().lower())
-
-
-def name(value: Any) -> str | None:
-    """An id, persona or model as text. One past the limit keeps its start and stays unique."""
-    if value is None:
-        return None
-    if type(value) is not str:
-        if isinstance(value, dict):
-            value = value.get("id") or value.get("name")
-        if not isinstance(value, str | int | float):
-            return None
-    text = str(value).strip()
-    if text.endswith(".0") and text[:-2].isdigit():  # A data frame turned whole numbers to floats.
-        text = text[:-2]
-    if not text.isascii():
-        text = unicodedata.normalize("NFC", text)
-    text = storable(text)
-    if len(text) > limits.ID_CHARS:
-        text = f"{text[: limits.ID_CHARS - 17]}~{hashlib.sha256(text.encode()).hexdigest()[:16]}"
-    return None if text in _MISSING else text
-
-
-def quoted(value: Any) -> str:
-    """A short, printable form of a value for a message."""
-    text = str(value)
-    return repr(text if len(text) <= 40 else text[:40] + "...")

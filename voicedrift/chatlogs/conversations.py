@@ -1,35 +1,47 @@
-"""Records that hold messages: a whole conversation, or an API call with its response."""
+"""Replies among messages: in a whole conversation, one message a record, or an API call."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from voicedrift.chatlogs.context import Context, name
-from voicedrift.chatlogs.fields import Columns, Fields
+from voicedrift.chatlogs.context import Context
+from voicedrift.chatlogs.fields import Columns, Fields, name
 from voicedrift.chatlogs.json_records import structured
 from voicedrift.chatlogs.messages import (
     ASSISTANT,
+    FAILED,
     OTHER,
+    STRUCTURED,
     UNREADABLE,
     USER,
     Message,
+    has_failed,
+    langchain_fields,
     message_list,
     read_message,
+    side,
+    speaker_name,
     visible_text,
     with_content,
 )
 from voicedrift.chatlogs.records import Broken, Replies
 
 NO_TEXT = "the message has no text under a known key; pass --column text=KEY"
-UNKNOWN_SPEAKER = "Messages whose role is neither the assistant's nor the user's were skipped"
+UNKNOWN_SPEAKER = "Messages of unknown speakers were skipped; --assistant NAME reads them"
+NAMED_SPEAKERS = (
+    "No speaker is marked as the assistant or the user, so each was read under its own name; "
+    "--assistant NAME reads only that one"
+)
 _INHERITED = ("conversation_id", "persona", "timestamp", "label", "drift", "model")
 
 
 def read_conversation(items: list[Any], fields: Fields, position: str, context: Context) -> Replies:
     shared = inherited(fields, context)
-    messages = _with_named_speakers([read_message(item, context.columns) for item in items])
+    messages = [read_message(item, context.columns) for item in items]
+    messages = _with_named_speakers(messages, position, context)
     sharegpt = isinstance(items[0], dict) and "from" in items[0]
     context.formats["ShareGPT" if sharegpt else "chat messages"] = None
     replies = [index for index, message in enumerate(messages) if message.role == ASSISTANT]
+    shared["record_id"] = name(fields.get("id"))
     if len(replies) == 1:
         shared["id"] = fields.get("id")
     if conversation_id := name(shared.get("conversation_id")):
@@ -43,19 +55,54 @@ def read_conversation(items: list[Any], fields: Fields, position: str, context: 
         shared["conversation_id"] = thread.conversation_id
         new = [index for index in replies if index >= start]
         turns = {index: turn for turn, index in enumerate(new, thread.replies + 1)}
-    yield from replies_among(enumerate(messages), shared, position, context, turns)
+    yield from _replies_among(messages, shared, position, context, turns)
 
 
-def replies_among(
-    messages: Iterable[tuple[int, Message]],
+def read_chat(
+    messages: Iterable[Message], chat: Fields, position: str, context: Context
+) -> Replies:
+    """Read a product's export of one conversation, which repeats nothing of another."""
+    fields = context.columns.fields(chat)
+    shared = inherited(fields, context)
+    shared.setdefault("conversation_id", fields.get("id") or position)
+    return _replies_among(messages, shared, position, context)
+
+
+def read_in_turn(
+    message: Message, position: str, context: Context, turn: int | None = None
+) -> Replies:
+    """Read a message whose prompt and turn follow from the records before it."""
+    fields, history = message.fields, context.history
+    conversation_id = name(fields["conversation_id"]) if "conversation_id" in fields else None
+    if message.role == UNREADABLE:
+        yield Broken(position, NO_TEXT)
+    elif message.role != ASSISTANT:
+        if message.role == USER:
+            history.asked(conversation_id or context.file, message.text)
+        skip(message, position, context)
+    elif context.is_duplicate(fields.get("id"), message.text, fields):
+        return
+    elif context.newest_first:
+        context.note("The log runs newest first, so turns and prompts were not inferred", position)
+        yield context.reply(message.text, position, fields, turn)
+    else:
+        if not fields.get("prompt"):
+            fields["prompt"] = history.prompt(conversation_id or context.file)
+        if conversation_id and not turn:
+            turn = history.next_turn(conversation_id)
+        yield context.reply(message.text, position, fields, turn)
+
+
+def _replies_among(
+    messages: Iterable[Message],
     shared: Fields,
     position: str,
     context: Context,
     turns: dict[int, int] | None = None,
 ) -> Replies:
-    """The replies among indexed messages. If `turns` is given, those not in it are repeats."""
+    """The replies among messages. If `turns` is given, those not in it are repeats."""
     prompt, turn = None, 0
-    for index, message in messages:
+    for index, message in enumerate(messages):
         where = f"{position}, message {index + 1}"
         if message.role == UNREADABLE:
             yield Broken(where, NO_TEXT)
@@ -65,14 +112,17 @@ def replies_among(
         elif turns is not None and index not in turns:
             context.skipped["repeated history"] += 1
         else:
-            turn = turns[index] if turns else turn + 1
-            yield context.reply(message.text, where, merged(shared, message, prompt), turn)
+            own, record = merged(shared, message, prompt), shared.get("record_id")
+            id = own.get("id") or (record and f"{record}/{index}")
+            if not context.is_duplicate(id, message.text, own):
+                turn = turns[index] if turns else turn + 1
+                yield context.reply(message.text, where, own, turn)
 
 
 def skip(message: Message, position: str, context: Context) -> None:
     context.skipped[message.role] += 1
     if message.role == OTHER and message.text:
-        context.note(UNKNOWN_SPEAKER, position, message.fields.get("role"))
+        context.note(UNKNOWN_SPEAKER, position, speaker_name(message.fields.get("role")))
 
 
 def merged(shared: Fields, message: Message, prompt: Any) -> Fields:
@@ -96,20 +146,25 @@ def inherited(fields: Fields, context: Context) -> Fields:
     }
 
 
-def _with_named_speakers(messages: list[Message]) -> list[Message]:
+def _with_named_speakers(messages: list[Message], position: str, context: Context) -> list[Message]:
     """Where nobody is called the assistant, the characters speak under their own names."""
-    if any(message.role == ASSISTANT for message in messages):
+    if all(message.role != OTHER for message in messages):
         return messages
+    sides = {side(message.fields, context.columns) or message.role for message in messages}
+    if ASSISTANT in sides or context.columns.assistants:
+        return messages
+    if USER not in sides:
+        context.note(NAMED_SPEAKERS, position)
     return [
-        Message(ASSISTANT, message.text, {**message.fields, "persona": message.fields["role"]})
-        if message.role == OTHER and message.text.strip() and message.fields.get("role")
+        with_content(ASSISTANT, {}, {**message.fields, "persona": speaker})
+        if message.role == OTHER and (speaker := speaker_name(message.fields.get("role")))
         else message
         for message in messages
     ]
 
 
 _ENVELOPES = ("response", "result", "body")
-_FAILED = [Message("failed request", "", {})]
+_FAILED = [Message(FAILED, "", {})]
 
 
 def response_format(value: Any) -> str | None:
@@ -124,6 +179,8 @@ def response_format(value: Any) -> str | None:
         return "Anthropic messages"
     if _holds(value.get("candidates"), ("content",)):
         return "Gemini responses"
+    if "stopReason" in value and isinstance(value.get("output"), dict):
+        return "Bedrock Converse"
     if "custom_id" in value and isinstance(value.get("result"), dict):
         return "Anthropic batch output"
     if "custom_id" in value and "response" in value and not isinstance(value["response"], str):
@@ -136,7 +193,8 @@ def read_call(
 ) -> Replies:
     shared: Fields = {}
     history = _request_messages(request, shared, context)
-    answers = _response_messages(structured(response), shared, context)
+    failed = has_failed(fields)
+    answers = _FAILED if failed else _response_messages(structured(response), shared, context)
     shared |= inherited(fields, context)
     shared["id"] = name(fields.get("id")) or shared.get("id")
     for message in history:
@@ -144,6 +202,13 @@ def read_call(
     prompt = fields.get("prompt")
     if not prompt or prompt is request or not isinstance(structured(prompt), str):
         prompt = next((m.text for m in reversed(history) if m.role == USER), None)
+    words = "".join(answer.text for answer in answers)
+    # The steps of a trace hand the same reply upwards, each under an id of its own.
+    trace = name(fields.get("trace"))
+    own = {} if trace else shared | {"prompt": prompt, "turn": len(history)}
+    if words and context.is_duplicate(trace or shared["id"], words, own):
+        return
+    several = sum(answer.role == ASSISTANT for answer in answers) > 1
     turn = _place(history, answers, shared, position, context)
     for number, message in enumerate(answers, 1):
         where = f"{position}, message {number}" if len(answers) > 1 else position
@@ -154,7 +219,6 @@ def read_call(
         else:
             own = merged(shared, message, prompt)
             if shared["id"]:
-                several = sum(answer.role == ASSISTANT for answer in answers[:1000]) > 1
                 own["id"] = f"{shared['id']}/{number}" if several else shared["id"]
             yield context.reply(message.text, where, own, turn)
 
@@ -188,6 +252,8 @@ def _request_messages(request: Any, shared: Fields, context: Context) -> list[Me
         elif isinstance(inner, dict) and "id" in inner:  # The Responses API's `conversation`.
             inner = fields.get("request")
         return _request_messages(inner, shared, context)
+    if isinstance(request, list) and len(request) == 1 and isinstance(request[0], list):
+        request = request[0]  # LangChain sends a batch of one.
     if items := message_list(request, context.columns):
         return [read_message(item, context.columns) for item in items]
     return [Message(USER, request, {})] if isinstance(request, str) and request else []
@@ -200,13 +266,18 @@ def _response_messages(response: Any, shared: Fields, context: Context) -> list[
     fields = columns.fields(response)
     shared |= inherited(fields, context)
     shared["id"] = fields.get("id") or shared.get("id")
-    if "role" in fields or "tool_calls" in response:
+    if "role" in fields or "tool_calls" in response or "lc" in response:
         return [read_message(response, columns, ASSISTANT)]
     if isinstance(choices := response.get("choices") or response.get("candidates"), list):
         return [_choice(choice, columns) for choice in choices]
-    if response.get("output"):
-        return _output_messages(response["output"], columns)
-    if response.get("error") or response.get("type") in ("errored", "canceled", "expired"):
+    if isinstance(batches := response.get("generations"), list):  # LangChain
+        each = (one for batch in batches for one in (batch if type(batch) is list else [batch]))
+        return [_choice(one, columns) for one in each]
+    if isinstance(output := response.get("output"), dict):
+        return _response_messages(output, shared, context)
+    if output:
+        return _output_messages(output, columns)
+    if has_failed(fields) or response.get("type") in ("errored", "canceled", "expired"):
         return _FAILED
     if items := message_list(fields.get("messages"), columns):
         return _output_messages(items, columns)
@@ -215,7 +286,7 @@ def _response_messages(response: Any, shared: Fields, context: Context) -> list[
             return _response_messages(inner, shared, context)
     if "text" in fields:
         return [with_content(ASSISTANT, response, {"text": visible_text(fields["text"])})]
-    return [Message("structured output", "", {})]
+    return [Message(STRUCTURED, "", {})]
 
 
 def _output_messages(output: Any, columns: Columns) -> list[Message]:
@@ -236,9 +307,9 @@ def _choice(choice: Any, columns: Columns) -> Message:
         return Message(UNREADABLE, "", {})
     if "delta" in choice and not choice.get("message"):
         return Message("stream chunk", "", {})
-    return read_message(
-        choice.get("message") or choice.get("content") or choice, columns, ASSISTANT
-    )
+    choice = langchain_fields(choice) or choice
+    inner = (value for key in ("message", "content") if isinstance(value := choice.get(key), dict))
+    return read_message(next(inner, choice), columns, ASSISTANT)
 
 
 def _holds(items: Any, keys: tuple[str, ...]) -> bool:

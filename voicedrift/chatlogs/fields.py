@@ -1,5 +1,6 @@
 """A record's fields: the columns that hold them, and the spellings of their values."""
 
+import hashlib
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping
@@ -7,8 +8,10 @@ from datetime import UTC, date, datetime, timedelta
 from functools import lru_cache
 from typing import Any, Literal
 
+from voicedrift import limits
 from voicedrift.chatlogs.json_records import structured
 from voicedrift.errors import InvalidInput
+from voicedrift.text import storable
 
 Fields = dict[str, Any]
 
@@ -41,15 +44,23 @@ _MAPPABLE_NAMES = {
     "turn": "turn turn_number turn_index",
     "model": "model model_name provided_model_name model_slug model_id",
     "role": ROLE_NAMES,
+    "messages": "messages conversations conversation chat_history history turns dialogue dialog "
+    "contents chat transcript",
 }
 _STRUCTURE_NAMES = {
     "name": "name speaker_name sender_name author_name",
-    "messages": "messages conversations conversation chat_history history turns dialogue dialog "
-    "contents chat transcript",
-    "request": "request request_body params body input",
+    "is_user": "is_user is_human from_user is_from_user is_customer is_created_by_user inbound",
+    "is_bot": "is_bot is_assistant is_ai from_bot is_from_bot",
+    "error": "error is_error has_error error_message error_code exception",
+    "status": "status status_code http_status",
+    "request": "request request_body params body input model_input",
     "metadata": "metadata meta",
 }
 MAPPABLE = tuple(_MAPPABLE_NAMES)
+_FLAGS = dict.fromkeys(("1", "1.0", "true", "yes", "y", "t"), True) | dict.fromkeys(
+    ("0", "0.0", "false", "no", "n", "f"), False
+)
+MISSING = {"", "null", "NULL", "None", "nan", "NaN", "NaT", "N/A", "n/a", "#N/A", "\\N"}
 
 
 @lru_cache(maxsize=4096)
@@ -66,18 +77,26 @@ def normalize_all(names: str) -> list[str]:
 _NAMES = {
     field: normalize_all(names) for field, names in (_MAPPABLE_NAMES | _STRUCTURE_NAMES).items()
 }
+#: The usual names of the fields that say nothing of who spoke.
+CONTENT_NAMES = {name for field in (*MAPPABLE, "error", "status") for name in _NAMES[field]}
+CONTENT_NAMES -= set(_NAMES["role"])
 _DRIFT = set(normalize_all(DRIFT_NAMES))
 
 
 class Columns:
-    """Finds the fields of a record. `chosen` maps a field to a column or dotted key."""
+    """Finds the fields of a record.
 
-    def __init__(self, chosen: Mapping[str, str]) -> None:
+    `chosen` maps a field to a column or dotted key, or to "" if no column holds it. `assistants`
+    are the values of the role that mean the assistant.
+    """
+
+    def __init__(self, chosen: Mapping[str, str], assistants: Iterable[str] = ()) -> None:
         if unknown := [field for field in chosen if field not in MAPPABLE]:
             raise InvalidInput(
                 f"--column {unknown[0]}=... names no field; use one of {', '.join(MAPPABLE)}."
             )
         self.chosen = dict(chosen)
+        self.assistants = {_spelling(each) for each in assistants}
         #: The chosen fields that some record had.
         self.found: set[str] = set()
         self._plan = lru_cache(maxsize=256)(self._make_plan)
@@ -93,9 +112,14 @@ class Columns:
                 self.found.add(field)
         return fields
 
+    def is_assistant(self, speaker: Any) -> bool:
+        return bool(self.assistants) and _spelling(speaker) in self.assistants
+
     def known(self, names: Iterable[str]) -> set[str]:
         """The fields that a header with these names would give."""
-        return {field for field, _ in self._match(tuple(names))} & {*MAPPABLE, "messages"}
+        keys = tuple(names)
+        dotted = {field for field, path in self.chosen.items() if path.split(".")[0] in keys}
+        return ({field for field, _ in self._match(keys)} | dotted) & set(MAPPABLE)
 
     def _make_plan(
         self, keys: tuple[str, ...]
@@ -114,18 +138,28 @@ class Columns:
         ], dotted
 
     def _match(self, keys: tuple[str, ...]) -> list[tuple[str, str]]:
-        by_name = {normalize(key): key for key in reversed(keys)}
+        by_name: dict[str | None, str] = {normalize(key): key for key in reversed(keys)}
         taken = {normalize(name) for name in self.chosen.values()}
         direct = []
         for field, usual in _NAMES.items():
             if field in self.chosen:
                 name = self.chosen[field]
-                key = name if name in keys else by_name.get(normalize(name) or name)
+                key = name if name in keys else by_name.get(normalize(name) or None)
             else:
                 key = next((by_name[n] for n in usual if n in by_name and n not in taken), None)
             if key is not None:
                 direct.append((field, key))
         return direct
+
+
+#: Finds fields by their usual names alone.
+USUAL = Columns({})
+
+
+def _spelling(value: Any) -> str:
+    """A value without its case; 1, true and yes are one."""
+    truth = flag(value)
+    return str(name(value) if truth is None else truth).casefold()
 
 
 def _follow(value: Any, path: list[str]) -> Any:
@@ -234,3 +268,38 @@ def _zone(name: str | None, offset: int | None) -> Any:
     if name and offset is None:
         raise ValueError  # CST and IST each name several zones.
     return offset
+
+
+def flag(value: Any) -> bool | None:
+    return _FLAGS.get(str(value).strip().lower())
+
+
+def name(value: Any) -> str | None:
+    """An id, persona or model as text. One past the limit keeps its start and stays unique."""
+    if value is None:
+        return None
+    if type(value) is not str:
+        if isinstance(value, dict):
+            value = value.get("id") or value.get("name")
+        if not isinstance(value, str | int | float):
+            return None
+    text = str(value).strip()
+    if text.endswith(".0") and text[:-2].isdigit():  # A data frame turned whole numbers to floats.
+        text = text[:-2]
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", text)
+    text = storable(text)
+    if len(text) > limits.ID_CHARS:
+        text = f"{text[: limits.ID_CHARS - 17]}~{hashlib.sha256(text.encode()).hexdigest()[:16]}"
+    return None if text in MISSING else text
+
+
+def quoted(value: Any) -> str:
+    """A short, printable form of a value for a message."""
+    text = str(value)
+    return repr(text if len(text) <= 40 else text[:40] + "...")
+
+
+def listed(names: Iterable[str], joint: str = ", ") -> str:
+    shown = [quoted(each) for each in names]
+    return joint.join(shown[:40]) + (" and more" if len(shown) > 40 else "") or "none"

@@ -20,10 +20,11 @@ from voicedrift.errors import InvalidInput, TooLarge
 from voicedrift.text import storable
 
 HEAD_BYTES = 2**18
-_SUFFIXES = {".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".parquet", ".txt", ".log"}
+_SUFFIXES = {".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".parquet", ".xlsx"}
+_SUFFIXES |= {".txt", ".log", ".md", ".transcript"}
 _EXPORTED_CHATS = re.compile(r"conversations(-\d+)?\.json")
 _EXPORTED_EXTRAS = {"user.json", "users.json", "chat.html"}
-_DAMAGE = (OSError, EOFError, zlib.error, zipfile.BadZipFile)
+DAMAGE = (OSError, EOFError, zlib.error, zipfile.BadZipFile)
 
 
 class File(NamedTuple):
@@ -76,7 +77,7 @@ class ByteStream(io.RawIOBase):
     def _read(self, size: int) -> bytes:
         try:
             return b"" if self.damage else bytes(self._stream.read1(size))
-        except _DAMAGE as error:
+        except DAMAGE as error:
             self.damage = f"the file is cut off or damaged ({error}), so its end was not read"
             return b""
 
@@ -96,7 +97,7 @@ def check_unpacked_size(name: str, size: float) -> None:
 def open_bytes(file: File, stack: ExitStack) -> ByteStream:
     try:
         stream = stack.enter_context(file.open())
-    except (*_DAMAGE, RuntimeError, ValueError) as error:  # zipfile: encrypted, unknown method
+    except (*DAMAGE, RuntimeError, ValueError) as error:  # zipfile: encrypted, unknown method
         raise unreadable(file.name, error) from error
     source = ByteStream(file.name, stream, file.size)
     if source.head.startswith(b"\x1f\x8b"):
@@ -122,11 +123,11 @@ def list_files(
         if path.is_dir():
             paths = (inner for inner in path.rglob("*") if inner.is_file())
             files = [_on_disk(inner, inner.relative_to(path).as_posix()) for inner in paths]
-        elif path.is_file() and _is_zip(path):
+        elif path.is_file() and _is_archive(path):
             files = _archived(path, stack)
         else:
             return [_on_disk(path, str(path))]
-    except (*_DAMAGE, NotImplementedError, ValueError) as error:
+    except (*DAMAGE, NotImplementedError, ValueError) as error:
         raise unreadable(path, error) from error
     logs = _logs_among(files, any_suffix)
     if not path.is_dir():
@@ -141,15 +142,17 @@ def _on_disk(path: Path, name: str) -> File:
     return File(name, path.stat().st_size or None, partial(path.open, "rb"))
 
 
-def _is_zip(path: Path) -> bool:
+def _is_archive(path: Path) -> bool:
     with path.open("rb") as stream:
-        return stream.read(4) in (b"PK\x03\x04", b"PK\x05\x06")
+        if stream.read(4) not in (b"PK\x03\x04", b"PK\x05\x06"):
+            return False
+        return "xl/workbook.xml" not in zipfile.ZipFile(stream).namelist()
 
 
 def _archived(path: Path, stack: ExitStack) -> list[File]:
     archive = stack.enter_context(zipfile.ZipFile(path))
     if {"[Content_Types].xml", "mimetype"} & set(archive.namelist()):
-        raise ValueError("it is a workbook or a document, so save it as CSV UTF-8 first")
+        raise ValueError("it is an office document, so save it as .xlsx, CSV or text first")
     members = [member for member in archive.infolist() if member.filename[-1:] != "/"]
     return [File(m.filename, m.file_size, partial(archive.open, m)) for m in members]
 
@@ -166,7 +169,7 @@ def _logs_among(files: list[File], any_suffix: bool) -> list[File]:
         file
         for file in files
         if (any_suffix or suffix(file.name) in _SUFFIXES)
-        and not re.search(r"(^|/)(\.|__MACOSX/|(readme|licen[cs]e)\b)", file.name, re.I)
+        and not re.search(r"(^|/)(\.|~\$|__MACOSX/|(readme|licen[cs]e)\b)", file.name, re.I)
     ]
 
 

@@ -29,6 +29,13 @@ class Recent(Generic[Value]):
             self._old, self._new, self._used = self._new, {}, 1 + extra_room
         self._new[key] = value
 
+    def add(self, key: Hashable, value: Value) -> bool:
+        """Set a key that is not there. Returns whether it was new."""
+        if key in self._new or key in self._old:
+            return False
+        self.set(key, value)
+        return True
+
     def pop(self, key: Hashable) -> Value | None:
         older = self._old.pop(key, None)
         return self._new.pop(key, older)

@@ -1,8 +1,10 @@
 """JSON as records, within the limits: one value, JSON Lines, or a document of any size."""
 
+import ast
 import json
 import re
-from collections.abc import Iterable, Iterator
+import warnings
+from collections.abc import Callable, Iterable, Iterator
 from decimal import Decimal
 from itertools import chain, count, islice
 from typing import Any, TextIO
@@ -20,6 +22,11 @@ TOO_DENSE = f"it has more than the limit of {limits.RECORD_VALUES:,} keys and va
 #: An object's array is streamed, and not held with the object, once it is longer than this.
 WHOLE_CHARS = 2**21
 _CHUNK_CHARS = 2**16
+# A syntax tree takes up to 500 times its text's size in memory.
+_LITERAL_CHARS = 2**17
+_PYTHON_START = re.compile(r"\[{0,2}\{\s*'")
+# LibreChat nests each message in the one before it, which is length and not depth.
+_CHILDREN, _MOST_NESTED = "children", 2 * limits.HISTORY_MESSAGES
 # Takes what loggers write and orjson refuses: NaN, lone surrogates, raw tabs in strings.
 _LENIENT = json.JSONDecoder(strict=False)
 
@@ -55,13 +62,25 @@ def parse(text: str) -> Any:
 
 
 def structured(value: Any) -> Any:
-    """What a cell holds, if that is a JSON object or array written as text."""
+    """What a cell holds, if that is an object or array written as JSON or as Python prints it."""
     if isinstance(value, str) and value.startswith(("{", "[")):
         try:
             return parse(value)
         except ValueError:
-            pass
+            if _PYTHON_START.match(value):
+                return python_literal(value) or value
     return value
+
+
+def python_literal(text: str) -> Any:
+    """The value that a `repr` spells, or None. Nothing is run."""
+    if len(text) > _LITERAL_CHARS:
+        return None
+    try:
+        with warnings.catch_warnings(action="ignore"):  # Of escapes that Python does not know.
+            return parse(orjson.dumps(ast.literal_eval(text)).decode())
+    except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+        return None
 
 
 def read_json_lines(text: TextIO) -> Records:
@@ -116,7 +135,9 @@ def _parse_leniently(text: str) -> Any:
 class JsonDocument:
     """Iterates top-level values and array items. An object holds a long array as an iterator."""
 
-    def __init__(self, text: TextIO) -> None:
+    def __init__(self, text: TextIO, is_whole: Callable[[dict[str, Any]], bool]) -> None:
+        """An object for which `is_whole` is true is held whole, up to the limits of a record."""
+        self._is_whole = is_whole
         self._events = chain.from_iterable(_event_batches(text))
         self._numbers = count(1)
         # The size of all that was built so far.
@@ -156,7 +177,7 @@ class JsonDocument:
         for key in self._items():
             before = self._chars, self._values
             event = next(self._events)
-            value = self._array() if event[0] == "start_array" else self._value(event)
+            value = self._array(held, str(key)) if event[0] == "start_array" else self._value(event)
             if isinstance(value, Iterator):
                 streamed, records = True, self._numbered(value)
                 yield Record("", {**held, str(key): records})
@@ -178,13 +199,19 @@ class JsonDocument:
         elif later := {name: kept for name, kept in held.items() if isinstance(kept, list)}:
             yield Record("", later)
 
-    def _array(self) -> list[Any] | Iterator[Any]:
+    def _array(self, held: dict[str, Any], key: str) -> list[Any] | Iterator[Any]:
         """A list if the array is short and sound; otherwise an iterator, to save what can be."""
-        start, items, rest = self._chars, [], self._items()
+        chars, values, most = self._chars, self._values, WHOLE_CHARS
+        items, rest = [], self._items()
         try:
             for item in rest:
                 items.append(item)
-                if type(item) is ValueError or self._chars - start > WHOLE_CHARS:
+                if self._chars - chars > most and self._is_whole({**held, key: items}):
+                    most = limits.RECORD_BYTES
+                too_large = (
+                    self._chars - chars > most or self._values - values > limits.RECORD_VALUES
+                )
+                if too_large or type(item) is ValueError:
                     return chain(items, rest)
         except ijson.JSONError as error:
             return chain(items, [ValueError(str(error))])
@@ -196,10 +223,11 @@ class JsonDocument:
         path: list[Any] = [root]
         key = problem = None
         depth = chars = values = 0
+        levels = [0]
         for kind, value in chain([first], self._events):
             if kind == "end_map" or kind == "end_array":
                 depth -= 1
-                del path[depth + 1 :]
+                del path[depth + 1 :], levels[depth + 1 :]
             elif problem:
                 depth += kind == "start_map" or kind == "start_array"
             else:
@@ -210,6 +238,8 @@ class JsonDocument:
                     problem = value.split(_MARK)[1] if _MARK in value else None
                 elif kind == "start_map" or kind == "start_array":
                     depth += 1
+                    is_child = key == _CHILDREN and kind == "start_array" and depth < _MOST_NESTED
+                    levels.append(levels[-1] + (-1 if is_child and type(parent) is dict else 1))
                     path.append(value := {} if kind == "start_map" else [])
                 elif type(value) is Decimal:
                     value = float(value)
@@ -219,7 +249,7 @@ class JsonDocument:
                     parent.append(value)
                 else:
                     parent[key] = value
-                problem = problem or _past_limit(chars, values, depth)
+                problem = problem or _past_limit(chars, values, levels[-1])
             if not depth:
                 break
         self._chars += chars + 4 * values

@@ -3,20 +3,20 @@
 import io
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from itertools import chain
 from pathlib import Path
 from typing import Self
 
 from voicedrift.chatlogs import plain_text, tables
-from voicedrift.chatlogs.context import Context, UnknownLabel, quoted
-from voicedrift.chatlogs.fields import Columns, DateOrder
+from voicedrift.chatlogs.context import Context, UnknownLabel
+from voicedrift.chatlogs.fields import Columns, DateOrder, quoted
 from voicedrift.chatlogs.files import ByteStream, File, list_files, open_bytes, open_text
 from voicedrift.chatlogs.json_records import JsonDocument, read_json_lines
 from voicedrift.chatlogs.records import Broken, LoggedReply, Record, Records, Replies
 from voicedrift.chatlogs.rows import no_such_column
-from voicedrift.chatlogs.shapes import Shapes, unwrap
+from voicedrift.chatlogs.shapes import Shapes, is_one_chat, unwrap
 from voicedrift.chatlogs.tables import read_parquet
 from voicedrift.errors import InvalidInput
 from voicedrift.text import storable
@@ -30,6 +30,7 @@ def open_log(
     source: str | Path,
     *,
     columns: Mapping[str, str] = {},
+    assistants: Iterable[str] = (),
     format: str | None = None,
     encoding: str | None = None,
     date_order: DateOrder | None = None,
@@ -37,8 +38,9 @@ def open_log(
 ) -> "Log":
     """Open a file, a folder, a zip archive, or "-" for standard input.
 
-    `columns` maps a field to the user's column or dotted key. With `labelled`, a label that is
-    not understood is an error. Raises InvalidInput or TooLarge.
+    `columns` maps a field to the user's column or dotted key, and `assistants` are the speakers
+    or roles that mean the assistant. With `labelled`, a label that is not understood is an error.
+    Raises InvalidInput or TooLarge.
     """
     if format not in (None, *FORMATS):
         raise InvalidInput(f"--format {quoted(format)} is not one of {', '.join(FORMATS)}.")
@@ -50,7 +52,9 @@ def open_log(
         raise InvalidInput(
             f"--encoding {quoted(encoding)} is not usable; try cp1252, cp1251 or utf-16-le."
         ) from error
-    return Log(source, Context(columns, date_order, labelled), format, encoding)
+    return Log(
+        source, Context(Columns(columns, assistants), date_order, labelled), format, encoding
+    )
 
 
 class Log:
@@ -138,6 +142,14 @@ class Log:
         container, records = read_records(
             source, self._format, self._encoding, context, self._file_stack
         )
+        if (
+            self._several
+            and source.suffix == ".md"
+            and container == "plain text"
+            and not self._format
+        ):
+            context.skipped["other file"] += 1
+            return iter(())
         records = unwrap(records, context, document=container == "JSON")
         head = _take_head(records, source)
         shapes = Shapes(head, context)
@@ -149,14 +161,16 @@ class Log:
     def _check_head(self, head: list[Record | Broken], shapes: Shapes) -> None:
         """Read the head on trial, to fail early and to learn the formats and the date order."""
         context = self._context
-        trial = Context(context.columns.chosen, context.date_order, context.labelled)
+        columns = Columns(context.columns.chosen, context.columns.assistants)
+        trial = Context(columns, context.date_order, context.labelled)
         trial.file, trial.prefix, trial.formats = context.file, context.prefix, context.formats
         replies = [reply for record in head for reply in shapes.read(record, trial)]
         context.dates, context.newest_first = trial.dates, _runs_backwards(replies)
+        context.roots_reply = trial.roots_reply
         values = [record.value for record in head if isinstance(record, Record)]
         keys = {key: None for value in values if isinstance(value, dict) for key in value}
         for field, column in context.columns.chosen.items():
-            if replies and keys and field not in trial.columns.found:
+            if replies and keys and column and field not in trial.columns.found:
                 raise no_such_column(field, column, context.file, keys)
 
     def _read(self, records: Records, shapes: Shapes, source: ByteStream) -> Replies:
@@ -189,7 +203,7 @@ def _take_head(records: Records, source: ByteStream) -> list[Record | Broken]:
     return head
 
 
-FORMATS = ("jsonl", "json", "csv", "tsv", "parquet", "text")
+FORMATS = ("jsonl", "json", "csv", "tsv", "xlsx", "parquet", "text")
 
 _PREAMBLE = re.compile(r"(?:\s++|(?://|```).*+)*+")
 _JSON_START = re.compile(r"""\{\s*["'}]|\[\s*(?:[\[{\]]|"(?:[^"\\\n]|\\.)*+"\s*[,\]])""")
@@ -203,6 +217,8 @@ def read_records(
     """The container's name in words, and its records."""
     if format == "parquet" or (not format and source.head.startswith(b"PAR1")):
         return "Parquet", read_parquet(source, stack)
+    if format == "xlsx" or (not format and source.head.startswith(b"PK\x03\x04")):
+        return "Excel", tables.read_workbook(source, stack, context.columns, context.skipped)
     text, head = open_text(source, encoding)
     if not format and _MARKUP.match(head):
         raise InvalidInput(f"{source.name} is HTML, XML or RTF; export the log as JSON or CSV.")
@@ -210,14 +226,17 @@ def read_records(
     if found == "jsonl":
         return "JSON Lines", read_json_lines(text)
     if found == "json":
-        return "JSON", iter(JsonDocument(text))
+        return "JSON", iter(JsonDocument(text, is_one_chat))
     if found in ("csv", "tsv"):
         separators = "\t" if found == "tsv" else tables.SEPARATORS
         header = tables.find_header(head, context.columns, separators)
         name = "TSV" if header.separator == "\t" and header.width > 1 else found.upper()
         return name, tables.read_table(text, header, context.skipped)
-    if not format and (speakers := plain_text.transcript_speakers(head)):
-        return "plain text transcript", plain_text.read_transcript(text, speakers)
+    if (
+        not format
+        and (transcript := plain_text.Transcript(source.name, head, context.columns)).style
+    ):
+        return "plain text transcript", transcript.read(text)
     return "plain text", plain_text.read_plain_text(text)
 
 

@@ -1,33 +1,74 @@
 """One chat message in any vendor's spelling: who said it, and what the end user saw."""
 
+import re
 from typing import Any, NamedTuple
 
-from voicedrift.chatlogs.fields import Columns, Fields, normalize, normalize_all
-from voicedrift.chatlogs.json_records import structured
+from voicedrift.chatlogs.fields import (
+    MISSING,
+    USUAL,
+    Columns,
+    Fields,
+    flag,
+    name,
+    normalize,
+    normalize_all,
+)
+from voicedrift.chatlogs.json_records import python_literal, structured
 
 # Any role but the assistant's doubles as the reason why the message is skipped.
 ASSISTANT = "assistant"
 USER = "user message"
 OTHER = "other speaker"
+SYSTEM = "system message"
 EMPTY = "empty"
+FAILED = "failed request"
+STRUCTURED = "structured output"
 UNREADABLE = "unreadable"
+#: The reasons that mean that a reply was due, and the log has none.
+NO_REPLY = (FAILED, EMPTY, STRUCTURED)
 
 _ROLES = {
     spelling: role
     for role, spellings in {
-        ASSISTANT: "assistant bot chatbot ai gpt chatgpt claude bard bing model llm agent "
-        "character char outbound outgoing ai_message",
-        USER: "user human customer client visitor end_user contact prompter player you me "
-        "inbound incoming human_message",
-        "system message": "system developer system_message",
+        ASSISTANT: "assistant bot chatbot ai gpt chatgpt claude bard bing gemini copilot model llm "
+        "agent character char outbound outgoing ai_message ai_message_chunk bot_message "
+        "ai_assistant virtual_assistant virtual_agent assistent asistente assistente asystent "
+        "asistan ki ia ассистент бот помощник 助手 助理 机器人 機器人 アシスタント ボット "
+        "어시스턴트 챗봇 봇",
+        USER: "user human customer client visitor guest end_user contact prompter player you me "
+        "inbound incoming human_message user_message benutzer nutzer kunde usuario usuário "
+        "cliente utilisateur utilizador utente gebruiker klant användare użytkownik kullanıcı "
+        "пользователь клиент 用户 用戶 使用者 客户 ユーザー ユーザ 사용자 고객",
+        SYSTEM: "system developer system_message sistema système система 系统 システム 시스템",
         "tool call": "function_call tool_call tool_use",
         "tool result": "tool function observation ipython tool_result tool_response "
-        "function_response function_call_output tool_message",
-        "reasoning": "reasoning thinking thought redacted_thinking",
+        "function_response function_call_output tool_message function_message tool_call_response",
+        "reasoning": "reasoning thinking think thought redacted_thinking reasoning_content",
+        FAILED: "error",
     }.items()
     for spelling in normalize_all(spellings)
 }
-_TEXT_PARTS = (None, "text", "output_text", "input_text", "refusal", "audio_transcription")
+_PLAIN_PARTS = (None, "text", "output_text", "input_text", "refusal", "audio_transcription")
+_STYLED_PARTS = re.compile(
+    r"plain|bold|strong|italic|em|underline|strike\w*|spoiler|code|pre|blockquote|\w*(link|url)"
+    r"|mention\w*|\w+tag|\w*emoji|email|phone|bot_command|bank_card"
+)
+_PROSE_PARTS = ("markdown", "mrkdwn", "plain_text", "paragraph", "rich_text", "rich_text_section")
+_FAILED_STATUS = re.compile(r"error|errored|failed|time[d _]*out|[45]\d\d(\.0)?", re.IGNORECASE)
+# What programs write in a reply's place. The group that matches says what it is.
+_NOT_PROSE = re.compile(
+    r"\s*+(?:(?P<empty>(?:NULL|[Nn]ull|None|nan|NaN|undefined|N/A|\\N|<NA>|#[A-Z/0]{3,6}[!?]?"
+    r"|(?:\[object \w+\],?)++)\s*+\Z)"
+    r"|(?P<failed>\[ERROR\]|Traceback \(most recent call"
+    r"|(?:[a-z_]++\.[\w.]{0,60}|API\w{0,20}|RateLimit|Timeout|Connection)(?:Error|Exception)[:(]"
+    r"|(?i:(?:api )?error(?: code)?:.{0,40}(?:\b[45]\d\d\b|timed? ?out|rate.?limit)))"
+    r"|(?P<graded>\[(?:PASS|FAIL)\] ?(?:\([\d.]+\) ?)?)"
+    r"|(?P<repr>(?:AIMessage\w*|ChatCompletion\w*|Message|Response)\(\w+=|content=['\"]"
+    r"|<[\w.]+ (?:object at 0x|\[\d{3}\]>))"
+    r"|(?P<data>\{\s*['\"}]|\[\s*\{|\"(?=.*\\)))"
+)
+_REPR_TEXT = re.compile(r"""\b(?:content|text)=((['"])(?:(?!\2)[^\\]|\\.)*+\2)""")
+_GRADERS_REASON = re.compile(r"\n\n(?:Pass|Fail) Reason:")
 
 
 class Message(NamedTuple):
@@ -36,18 +77,52 @@ class Message(NamedTuple):
     fields: Fields
 
 
-def role_of(value: Any) -> str | None:
-    if isinstance(value, dict):
-        value = value.get("role") or value.get("type")
-    return _ROLES.get(normalize(value)) if isinstance(value, str) else None
+def role_of(speaker: Any) -> str | None:
+    """The role that a word spells, or that an author object states."""
+    if isinstance(speaker, dict):
+        stated = speaker.get("role") or speaker.get("type")
+        known = _ROLES.get(normalize(stated)) if isinstance(stated, str) else None
+        return known or _flagged_role({"is_bot": speaker.get("bot")} | USUAL.fields(speaker))
+    return _ROLES.get(normalize(speaker)) if isinstance(speaker, str) else None
 
 
-def message_list(value: Any, columns: Columns) -> list[Any] | None:
-    """The value, or the JSON that it spells, if that is a list of messages."""
+def side(fields: Fields, columns: Columns) -> str | None:
+    """A message's role, from `--assistant`, a flag or its speaker. None if nothing says."""
+    speaker = fields.get("role")
+    role = role_of(speaker)
+    if columns.assistants and speaker is not None:
+        names = speaker.values() if isinstance(speaker, dict) else [speaker]
+        if any(map(columns.is_assistant, names)):
+            return ASSISTANT
+        return OTHER if role == ASSISTANT and speaker != ASSISTANT else role or USER
+    if speaker in ("assistant", "user") or role not in (None, ASSISTANT, USER):
+        return role
+    return _flagged_role(fields) or role  # A user may be called Claude.
+
+
+def _flagged_role(fields: Fields) -> str | None:
+    for field, yes, no in (("is_bot", ASSISTANT, USER), ("is_user", USER, ASSISTANT)):
+        if field in fields and (value := flag(fields[field])) is not None:
+            return yes if value else no
+    return None
+
+
+def speaker_name(speaker: Any) -> str | None:
+    return name(speaker.get("name") or speaker.get("id") if isinstance(speaker, dict) else speaker)
+
+
+def message_list(value: Any, columns: Columns, *, with_sides: bool = False) -> list[Any] | None:
+    """The value, or the JSON that it spells, if that is a list of messages.
+
+    Reasoning and tool calls may be messages or the parts of one; `with_sides` does not count them.
+    """
     value = structured(value)
     if isinstance(value, list):
         for item in value[:5]:
-            if isinstance(item, dict) and ("role" in columns.fields(item) or _typed_role(item)):
+            if isinstance(item, dict) and (
+                not columns.fields(item).keys().isdisjoint(("role", "is_user", "is_bot"))
+                or ((role := typed_role(item)) and (not with_sides or role in (ASSISTANT, USER)))
+            ):
                 return value
     return None
 
@@ -55,57 +130,137 @@ def message_list(value: Any, columns: Columns) -> list[Any] | None:
 def read_message(item: Any, columns: Columns, default_role: str = OTHER) -> Message:
     if not isinstance(item, dict):
         return Message(UNREADABLE, "", {})
-    role = _typed_role(item)
-    if role and isinstance(item.get("data"), dict):  # LangChain
-        item = item["data"]
+    role = typed_role(item)
+    if (role or item.get("type") == "chat") and (inner := langchain_fields(item)):
+        item = inner
     fields = columns.fields(item)
-    if fields.get("role") is not None:
-        role = role_of(fields["role"]) or OTHER
+    if "text" not in fields and "text" in columns.chosen:  # It named the list of messages.
+        fields = USUAL.fields(item) | fields
+    if isinstance(author := fields.get("role"), dict):
+        fields.setdefault("name", author.get("name"))
+    role = side(fields, columns) or (OTHER if fields.get("role") is not None else role)
     return with_content(role or default_role, item, fields)
 
 
+def langchain_fields(item: dict[str, Any]) -> dict[str, Any] | None:
+    """The message inside what LangChain's `dumpd` or `messages_to_dict` wrote."""
+    inner = item.get("kwargs" if "lc" in item else "data")
+    return inner if isinstance(inner, dict) else None
+
+
+def has_failed(fields: Fields) -> bool:
+    if (error := fields.get("error")) and flag(error) is not False and name(error) != "-":
+        return not isinstance(error, str | float) or str(error).strip() not in MISSING
+    return "status" in fields and bool(_FAILED_STATUS.fullmatch(str(fields["status"])))
+
+
 def with_content(role: str, item: dict[str, Any], fields: Fields) -> Message:
-    """The message, with the role changed to the reason if it showed the user nothing."""
+    """The message, with the role changed to the reason if it showed the user no reply."""
+    if role == ASSISTANT and ("error" in fields or "status" in fields) and has_failed(fields):
+        return Message(FAILED, "", fields)
     content = fields.get("text")
-    text = visible_text(content) or visible_text(item.get("refusal"))
-    if not text and isinstance(audio := item.get("audio"), dict):
-        text = visible_text(audio.get("transcript"))
+    text = content if type(content) is str else visible_text(content)
+    if not text:
+        audio = item.get("audio")
+        spoken = audio.get("transcript") if isinstance(audio, dict) else None
+        text = visible_text(item.get("refusal") or spoken)
+    if role == ASSISTANT and (found := _NOT_PROSE.match(text)):
+        return _unwrapped(found, fields)
     if (text and not text.isspace()) or role not in (ASSISTANT, USER):
         return Message(role, text, fields)
+    if role == ASSISTANT and isinstance(content, dict) and "text" in USUAL.fields(content):
+        return _inner_message(content, fields)
     parts = content if isinstance(content, list) else [content]
-    kinds = [_typed_role(part) for part in parts if isinstance(part, dict)]
+    kinds = [_part_role(part) for part in parts if isinstance(part, dict)]
     if item.get("tool_calls") or item.get("function_call") or "tool call" in kinds:
         role = "tool call"
     elif "tool result" in kinds:
         role = "tool result"
     elif role == ASSISTANT:
         unknown = isinstance(content, dict) or ("text" not in fields and "refusal" not in item)
-        role = "reasoning" if "reasoning" in kinds else UNREADABLE if unknown else EMPTY
+        stated = next((kind for kind in (FAILED, "reasoning") if kind in kinds), None)
+        role = stated or (UNREADABLE if unknown else EMPTY)
     return Message(role, "", fields)
+
+
+def _unwrapped(found: re.Match[str], fields: Fields) -> Message:
+    """The reply inside a text that a program wrote, or the reason why there is none."""
+    text, kind = found.string.strip(), found.lastgroup
+    value: Any
+    if kind == "graded":  # By promptfoo.
+        value = _GRADERS_REASON.split(found.string[found.end() :])[0]
+        return Message(ASSISTANT if value.strip() else EMPTY, value, fields)
+    if kind == "repr":
+        literal = _REPR_TEXT.search(text[:2_000] if len(text) > 2**18 else text)
+        value = python_literal(literal[1]) if literal else None
+    elif kind == "data":
+        value = structured(f"[{text}]")
+        if not isinstance(value, list):
+            value = structured(text)
+        elif len(value) == 1:
+            value = value[0]
+        if value is text:  # It only starts like data, unless it is cut off or holds objects.
+            is_data = re.match(r"""\[?\s*\{\s*(['"])\w+\1:""", text)
+            return Message(UNREADABLE if is_data else ASSISTANT, found.string, fields)
+    else:
+        return Message(EMPTY if kind == "empty" else FAILED, "", fields)
+    if isinstance(value, dict):
+        return _inner_message(value, fields)
+    if isinstance(value, list) and not visible_text(value):
+        return Message(STRUCTURED, "", fields)
+    if value is None:
+        return Message(UNREADABLE, "", fields)
+    return with_content(ASSISTANT, {}, fields | {"text": value})
+
+
+def _inner_message(value: dict[str, Any], fields: Fields) -> Message:
+    if has_failed(USUAL.fields(value)):
+        return Message(FAILED, "", fields)
+    role, text, _ = read_message(value, USUAL, ASSISTANT)
+    return Message(STRUCTURED if role == UNREADABLE else role, text, fields)
 
 
 def visible_text(content: Any) -> str:
     if isinstance(content, str):
         return content
     if isinstance(content, list):
-        # Anthropic cuts a sentence into blocks wherever a citation starts or ends.
-        cited = any(isinstance(part, dict) and part.get("citations") for part in content)
-        return ("" if cited else "\n\n").join(filter(None, map(visible_text, content)))
+        texts = list(filter(None, map(visible_text, content)))
+        runs_on = len(texts) > 1 and (
+            any(map(_is_inline, content)) or any(" " in (text[0], text[-1]) for text in texts)
+        )
+        return ("" if runs_on else "\n\n").join(texts)
     if not isinstance(content, dict):
         return str(content) if type(content) in (int, float) and content == content else ""
-    if (
-        content.get("thought")
-        or content.get("type", content.get("content_type")) not in _TEXT_PARTS
-    ):
+    kind = content.get("type", content.get("content_type"))
+    shown = kind in _PLAIN_PARTS or kind in _PROSE_PARTS or _STYLED_PARTS.fullmatch(str(kind))
+    if content.get("thought") or not shown:
         return ""
-    keys = ("text", "refusal", "value", "content", "parts")
+    keys = ("text", "refusal", "value", "content", "parts", "elements", "citationsContent")
     return next((visible_text(content[key]) for key in keys if content.get(key)), "")
 
 
-def _typed_role(item: dict[str, Any]) -> str | None:
+def _is_inline(part: Any) -> bool:
+    """Whether a sentence was cut here, as styles and citations do."""
+    return isinstance(part, dict) and bool(
+        part.keys() & {"style", "bold", "italic", "marks", "citationsContent"}
+        or part.get("citations")
+        or _STYLED_PARTS.fullmatch(str(part.get("type")))
+    )
+
+
+def _part_role(part: dict[str, Any]) -> str | None:
+    # Bedrock and Gemini name a part's kind by its key.
+    return typed_role(part) or next(filter(None, map(role_of, part)), None)
+
+
+def typed_role(item: dict[str, Any]) -> str | None:
     kind = item.get("type")
+    if kind == "constructor" and isinstance(path := item.get("id"), list) and path:
+        kind = path[-1]  # LangChain names the class.
     if not isinstance(kind, str):
         return None
+    if kind == "ChatMessage":
+        return OTHER
     if kind.endswith(("_call", "_tool_use", "_list_tools", "_approval_request")):
         return "tool call"
     return "tool result" if kind.endswith(("_call_output", "_tool_result")) else role_of(kind)

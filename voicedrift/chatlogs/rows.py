@@ -1,19 +1,30 @@
 """Flat records with no standard: a row is a message, with a role, or a whole exchange."""
 
-from collections.abc import Iterable
+import re
+import shlex
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
 from typing import Any
 
-from voicedrift.chatlogs.context import Context, flag, name, quoted
-from voicedrift.chatlogs.conversations import NO_TEXT, inherited, skip
+from voicedrift import limits
+from voicedrift.chatlogs.context import Context
+from voicedrift.chatlogs.conversations import NAMED_SPEAKERS, inherited, read_in_turn
 from voicedrift.chatlogs.fields import (
     ASSISTANT_NAMES,
+    CONTENT_NAMES,
     MESSAGE_NAMES,
     REPLY_NAMES,
     ROLE_NAMES,
+    USUAL,
     Columns,
     Fields,
+    flag,
+    listed,
+    name,
     normalize,
     normalize_all,
+    quoted,
 )
 from voicedrift.chatlogs.json_records import structured
 from voicedrift.chatlogs.messages import (
@@ -21,61 +32,86 @@ from voicedrift.chatlogs.messages import (
     OTHER,
     UNREADABLE,
     USER,
-    Message,
+    message_list,
     role_of,
+    side,
+    speaker_name,
     with_content,
 )
 from voicedrift.chatlogs.records import Broken, Replies
 from voicedrift.errors import InvalidInput
 
+#: Each column's values in the first rows.
+Cells = dict[str, list[Any]]
+
 _REPLY, _MESSAGE = set(normalize_all(REPLY_NAMES)), set(normalize_all(MESSAGE_NAMES))
 _ROLE = normalize_all(ROLE_NAMES)
 _TEXT = _REPLY | _MESSAGE | set(normalize_all(ASSISTANT_NAMES))
-# What a true value means in a column of flags.
-_FLAG_ROLES = dict.fromkeys(normalize_all("is_user is_human from_user is_customer inbound"), USER)
-_FLAG_ROLES |= dict.fromkeys(normalize_all("is_bot is_assistant is_ai from_bot"), ASSISTANT)
 # Beside a reply column, these hold what the user said.
 _PROMPTS = normalize_all("message user human customer")
-# Chosen for a field, it keeps the usual names from matching.
-_NO_COLUMN = "\0"
+# Names and values that suggest a column of sides, without saying which is the assistant's.
+_SIDE_NAME = re.compile(
+    r".*(direction|speaker|sender|author|role|fromme|sentby|participant|incoming|outgoing|outbound)"
+    r"(id|name|type)?|side|who|party|actor|from\w*|is(me|mine|own|self|agent|reply)"
+)
+_SPEAKER_NAMES = ("name", "user", "username", "nickname")
+_SIDE_VALUES = set(
+    normalize_all(
+        "in out sent received q a question answer request response prompt reply input output"
+    )
+)
+_TRANSCRIPT = re.compile(r"^\W{0,3}(\w{1,20})\W{0,2}:", re.MULTILINE)
+
+
+class UnknownSide(InvalidInput):
+    """The log has two sides, and does not say which is the assistant's."""
 
 
 class Rows:
     """Reads the rows of one file, with the columns that its first rows point to."""
 
     def __init__(self, sample: list[Fields], context: Context) -> None:
-        chosen = dict(context.columns.chosen)
-        cells: dict[str, list[Any]] = {}
-        for row in sample:
-            for key, value in row.items():
-                cells.setdefault(key, []).append(value)
-        role = chosen.get("role") or _role_column(cells)
+        given, file = context.columns, context.file
+        chosen = dict(given.chosen)
+        cells = _cells(sample)
+        role = chosen["role"] if "role" in chosen else _role_column(sample, cells, given)
         if "text" not in chosen:
-            chosen["text"] = _text_column(cells, role, chosen.values(), context.file)
-        elif not any("text" in context.columns.fields(row) for row in sample):
-            raise no_such_column("text", chosen["text"], context.file, cells)
-        exchanges = normalize(chosen["text"]) not in _MESSAGE
-        self._find(chosen | {"role": role or _NO_COLUMN}, sample)
-        roles = {role_of(fields.get("role")) for fields in self._sample}
-        self._flag_role = _FLAG_ROLES.get(normalize(role or ""))
-        #: Whether speakers go by their own names, since none is called the assistant.
-        self._named = ASSISTANT not in roles
-        # Beside a column of replies, a role such as "customer" describes whoever asked.
-        self._has_roles = bool(role) and (
-            "role" in context.columns.chosen
-            or normalize(chosen["text"]) not in _REPLY
-            or not self._named
-            or normalize(role or "") == "speaker"
-        )
+            chosen["text"] = _text_column(cells, role, chosen.values(), file)
+        elif not any("text" in given.fields(row) for row in sample):
+            raise no_such_column("text", chosen["text"], file, cells)
+        text = normalize(chosen["text"])
+        chosen["role"] = role or ""
         asked = next((key for key in cells if normalize(key) in _PROMPTS), None)
-        if exchanges and asked and not any("prompt" in fields for fields in self._sample):
-            self._find(self._columns.chosen | {"prompt": asked}, sample)
+        if text not in _MESSAGE and asked not in (None, role, chosen["text"]):
+            has_prompt = any("prompt" in given.fields(row) for row in sample)
+            chosen |= {} if has_prompt else {"prompt": str(asked)}
+        columns = self._columns = Columns(chosen, given.assistants)
+        found = [columns.fields(row) for row in sample]
+        # Beside a column of replies, a flag such as "is_customer" describes whoever asked.
+        roles = {side(fields, columns) for fields in found if role or text not in _REPLY}
+        speakers = Counter(speaker_name(fields.get("role")) for fields in found)
+        #: Whether speakers go by their own names, since none is called the assistant.
+        self._named = ASSISTANT not in roles and not given.assistants
+        self._unsure = self._named and USER not in roles and len(speakers) > 1
+        # Beside a column of replies, a role such as "customer" describes whoever asked.
+        self._has_roles = given.chosen.get("role") != "" and (
+            ASSISTANT in roles
+            or "role" in given.chosen
+            or normalize(role or "") == "speaker"
+            or (text not in _REPLY and (bool(role) or USER in roles))
+        )
+        if self._has_roles and self._unsure and all(flag(each) is not None for each in speakers):
+            raise _unknown_side(file, str(role), speakers)
+        is_exchange = text in _TEXT - _MESSAGE or all(fields.get("prompt") for fields in found)
+        if not (self._has_roles or is_exchange or "role" in given.chosen):
+            _refuse_two_sides(file, sample, columns)
+        # Beside a bot, an agent is a person.
+        words = {normalize(str(each)) for each in speakers if role_of(each) == ASSISTANT}
+        self._human_agent = words > {"agent"} and not given.assistants
         self._clock = next((key for key in cells if normalize(key) == "time"), None)
-        self._from_zero = any(_whole(fields.get("turn")) == 0 for fields in self._sample)
-
-    def _find(self, chosen: dict[str, str], sample: list[Fields]) -> None:
-        self._columns = Columns(chosen)
-        self._sample = [self._columns.fields(row) for row in sample]
+        self._from_zero = any(_whole(fields.get("turn")) == 0 for fields in found)
+        # Beside "passed", "failed" is a reply's grade.
+        self._graded = any(str(each.get("status")).lower().startswith("pass") for each in found)
 
     def read(self, row: Fields, position: str, context: Context) -> Replies:
         fields = self._columns.fields(row)
@@ -84,81 +120,141 @@ class Rows:
         if self._clock and ":" in str(clock := row.get(self._clock)):
             day = fields.get("timestamp")
             fields["timestamp"] = day if ":" in str(day) else f"{day} {clock}"
+        if self._graded and str(fields.get("status")).lower() == "failed":
+            del fields["status"]
         if self._has_roles:
-            message = self._message(row, fields)
+            message = with_content(self._role(fields, position, context), row, fields)
             given = "turn" in context.columns.chosen  # Otherwise it may count the user's turns too.
+        elif _holds_both_sides(fields.get("text")):
+            problem = "its text holds a whole conversation; export a row for each message"
+            return iter([Broken(position, f"{problem}, or pass --column role=KEY for a list")])
         else:
             message, given = with_content(ASSISTANT, row, fields), True
         if message.role == UNREADABLE:
             column = quoted(self._columns.chosen["text"])
-            yield Broken(position, f"it has no text under {column}")
-        else:
-            turn = _whole(fields.get("turn")) if given or "conversation_id" not in fields else None
+            return iter([Broken(position, f"it has no readable text under {column}")])
+        turn = None
+        if "turn" in fields and (given or "conversation_id" not in fields):
+            turn = _whole(fields["turn"])
             turn = None if turn is None else turn + self._from_zero
-            yield from read_in_turn(message, position, context, turn or None)
+        return read_in_turn(message, position, context, turn or None)
 
-    def _message(self, row: Fields, fields: Fields) -> Message:
-        speaker = fields.get("role")
-        role = role_of(speaker)
-        if self._flag_role and (value := flag(speaker)) is not None:
-            role = ASSISTANT if value == (self._flag_role == ASSISTANT) else USER
-        elif speaker is None and "prompt" in fields:
+    def _role(self, fields: Fields, position: str, context: Context) -> str:
+        """The row's role. Names its persona in `fields`, if the speaker does."""
+        role, speaker = side(fields, self._columns), fields.get("role")
+        if not role and speaker is None and ("prompt" in fields or self._columns.is_assistant("")):
             role = ASSISTANT
         if not name(fields.get("persona")):
-            fields["persona"] = fields.get("name") if role else speaker
-        parts = structured(fields.get("text"))
-        if isinstance(parts, list) and parts and isinstance(parts[0], dict) and "type" in parts[0]:
-            fields["text"] = parts
-        return with_content(role or (ASSISTANT if self._named else OTHER), row, fields)
+            is_named = not role or len(self._columns.assistants) > 1
+            is_named |= isinstance(speaker, dict) and "name" in speaker
+            fields["persona"] = speaker_name(speaker) if is_named else fields.get("name")
+        if self._human_agent and normalize(str(speaker)) == "agent":
+            return OTHER
+        if self._unsure:
+            context.note(NAMED_SPEAKERS, position)
+        return role or (ASSISTANT if self._named and fields["persona"] else OTHER)
 
 
-def read_in_turn(
-    message: Message, position: str, context: Context, turn: int | None = None
-) -> Replies:
-    """Read a message whose prompt and turn follow from the records before it."""
-    fields, history = message.fields, context.history
-    conversation_id = name(fields.get("conversation_id"))
-    if message.role == UNREADABLE:
-        yield Broken(position, NO_TEXT)
-    elif message.role != ASSISTANT:
-        if message.role == USER:
-            history.asked(conversation_id or context.file, message.text)
-        skip(message, position, context)
-    elif context.newest_first:
-        context.note("The log runs newest first, so turns and prompts were not inferred", position)
-        yield context.reply(message.text, position, fields, turn)
-    else:
-        if not fields.get("prompt"):
-            fields["prompt"] = history.prompt(conversation_id or context.file)
-        if conversation_id and not turn:
-            turn = history.next_turn(conversation_id)
-        yield context.reply(message.text, position, fields, turn)
+def _holds_both_sides(text: Any) -> bool:
+    """Whether a cell is a transcript, or a list of messages whose roles were not found."""
+    if type(text) is str and not text.startswith("[{"):
+        if ":" not in text[:26]:
+            return False
+        roles = [role_of(label) for label in _TRANSCRIPT.findall(text)]
+        return USER in roles[:2] and ASSISTANT in roles
+    items = structured(text)
+    return (
+        isinstance(items, list)
+        and len(items) > 1
+        and all(isinstance(item, dict) and len(item) > 1 and "type" not in item for item in items)
+    )
+
+
+def _cells(sample: list[Fields]) -> Cells:
+    cells: Cells = {}
+    for row in sample:
+        for key, value in row.items():
+            cells.setdefault(key, []).append(value)
+    return cells
+
+
+def _spare_cells(sample: list[Fields], columns: Columns) -> Cells:
+    """The short values, nested ones too, of the columns that hold no field."""
+    spare = _cells([dict(_flattened(row)) for row in sample])
+    return {
+        key: values
+        for key, values in spare.items()
+        if normalize(key) not in CONTENT_NAMES
+        and key not in columns.chosen.values()
+        and all(not isinstance(value, list) and len(str(value)) <= 60 for value in values)
+    }
+
+
+def _flattened(row: Fields, levels: int = 2) -> Iterator[tuple[str, Any]]:
+    for key, value in row.items():
+        if isinstance(value, dict) and value and levels:
+            yield from ((f"{key}.{path}", each) for path, each in _flattened(value, levels - 1))
+        else:
+            yield key, value
+
+
+def _role_column(sample: list[Fields], cells: Cells, columns: Columns) -> str | None:
+    """The column whose values are roles, or failing that, whose name says so."""
+    by_name = [key for key in cells if normalize(key) in _ROLE]
+    by_name.sort(key=lambda key: _ROLE.index(normalize(key)))
+    for key, values in (
+        {key: cells[key] for key in by_name} | cells | _spare_cells(sample, columns)
+    ).items():
+        roles = [side({"role": value}, columns) for value in values if value not in (None, "")]
+        mostly_sides = USER in roles and 2 * roles.count(None) <= len(roles)
+        if ASSISTANT in roles and (key in by_name or mostly_sides):
+            return key
+    return next((key for key in by_name if any(v not in (None, "") for v in cells[key])), None)
+
+
+def _refuse_two_sides(file: str, sample: list[Fields], columns: Columns) -> None:
+    """Raise if a column that is not understood seems to say who wrote each row."""
+    for key, cells in _spare_cells(sample, columns).items():
+        values = [name(cell) or "" for cell in cells]
+        times = Counter(values + [""] * (len(cells) < len(sample)))
+        words, title = times.keys() - {""}, normalize(key.rpartition(".")[2])
+        roles = {role_of(value) for value in times}
+        is_side = _SIDE_NAME.fullmatch(title) or (len(words) == 2 and title in _SPEAKER_NAMES)
+        if (
+            (len(words) > 1 and is_side)
+            or (len(roles) > 1 and roles & {ASSISTANT, USER})
+            or len({normalize(word) for word in words} & _SIDE_VALUES) > 1
+            or (len(cells) == len(sample) and _takes_turns(values, times))
+        ):
+            raise _unknown_side(file, key, times)
+
+
+def _takes_turns(values: list[str], times: Counter[str]) -> bool:
+    """Whether the commonest value comes and goes more often than chance would have it."""
+    top, count = times.most_common(1)[0]
+    fewest = 8 if len(times) > 2 else 4 if flag(top) is None else 2
+    changes = sum((one == top) != (other == top) for one, other in pairwise(values))
+    return (
+        len(values) >= fewest and count >= 0.4 * len(values) and changes >= 0.6 * (len(values) - 1)
+    )
+
+
+def _unknown_side(file: str, column: str, values: Counter[Any]) -> UnknownSide:
+    return UnknownSide(
+        f"{file} seems to hold both sides of a chat, as its column {quoted(column)} has "
+        f"{listed(value for value, _ in values.most_common(6))}. Pass --column "
+        f"{shlex.quote('role=' + column[:100])} --assistant VALUE with the assistant's value, "
+        "or --column role= if every row is a reply."
+    )
 
 
 def no_such_column(field: str, column: str, file: str, cells: Iterable[str]) -> InvalidInput:
     return InvalidInput(
-        f"{file} has no column {quoted(column)} for --column {field}; it has {_listed(cells)}."
+        f"{file} has no column {quoted(column)} for --column {field}; it has {listed(cells)}."
     )
 
 
-def _role_column(cells: dict[str, list[Any]]) -> str | None:
-    """The column whose values are roles, or failing that, whose name says so."""
-    usual = [*_ROLE, *_FLAG_ROLES]
-    by_name = [key for key in cells if normalize(key) in usual]
-    by_name.sort(key=lambda key: usual.index(normalize(key)))
-    for key in dict.fromkeys([*by_name, *cells]):
-        roles = [role_of(value) for value in cells[key] if value]
-        if ASSISTANT in roles and (key in by_name or (USER in roles and None not in roles)):
-            return key
-    flags = [key for key in by_name if normalize(key) in _FLAG_ROLES]
-    return next(
-        (key for key in (*flags, *by_name) if any(v not in (None, "") for v in cells[key])), None
-    )
-
-
-def _text_column(
-    cells: dict[str, list[Any]], role: str | None, taken: Iterable[str], file: str
-) -> str:
+def _text_column(cells: Cells, role: str | None, taken: Iterable[str], file: str) -> str:
     others = {normalize(key) for key in (*taken, role or "")}
     names = _TEXT - others
     usual = [key for key in cells if normalize(key) in names]
@@ -174,9 +270,15 @@ def _text_column(
         and not any(map(str.isdigit, usual[-1]))
     ):
         return usual[0]  # One key, in two letter cases.
-    doubt = f"could be in {_listed(usual, ' or ')}" if usual else "are not under a usual name"
+    nested = dict(_flattened({key: values[0] for key, values in cells.items()}, limits.JSON_DEPTH))
+    if chats := [key for key, value in nested.items() if message_list(value, USUAL)]:
+        raise InvalidInput(
+            f"The messages in {file} are not under a usual name; "
+            f"pass --column {shlex.quote('messages=' + chats[0][:200])}."
+        )
+    doubt = f"could be in {listed(usual, ' or ')}" if usual else "are not under a usual name"
     raise InvalidInput(
-        f"The replies in {file} {doubt}; its columns are {_listed(_dotted(cells))}, "
+        f"The replies in {file} {doubt}; its columns are {listed(nested)}, "
         "so pass --column text=NAME (or --format text for one reply a line)."
     )
 
@@ -185,20 +287,6 @@ def _wordy(value: Any) -> bool:
     if isinstance(value, str):
         return flag(value) is None and any(map(str.isalpha, value))
     return isinstance(value, dict | list)
-
-
-def _dotted(cells: dict[str, list[Any]]) -> Iterable[str]:
-    for key, values in cells.items():
-        if isinstance(values[0], dict) and values[0]:
-            nested = {str(inner): [value] for inner, value in values[0].items()}
-            yield from (f"{key}.{inner}" for inner in _dotted(nested))
-        else:
-            yield key
-
-
-def _listed(names: Iterable[str], joint: str = ", ") -> str:
-    shown = [quoted(each) for each in names]
-    return joint.join(shown[:40]) + (" and more" if len(shown) > 40 else "") or "none"
 
 
 def _whole(value: Any) -> int | None:

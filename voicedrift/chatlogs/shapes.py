@@ -14,13 +14,26 @@ from voicedrift.chatlogs.conversations import (
 )
 from voicedrift.chatlogs.fields import Fields, normalize, normalize_all
 from voicedrift.chatlogs.json_records import structured
-from voicedrift.chatlogs.messages import message_list
-from voicedrift.chatlogs.products import PRODUCTS
+from voicedrift.chatlogs.messages import (
+    ASSISTANT,
+    FAILED,
+    UNREADABLE,
+    has_failed,
+    message_list,
+    typed_role,
+    with_content,
+)
+from voicedrift.chatlogs.products import PRODUCTS, Product
 from voicedrift.chatlogs.records import Broken, Record, Records, Replies
-from voicedrift.chatlogs.rows import Rows
+from voicedrift.chatlogs.rows import Rows, UnknownSide
 from voicedrift.errors import InvalidInput
 
 Reader = Callable[[str, Context], Replies]
+
+_PRODUCT_KEYS = {key for product in PRODUCTS for key in product.keys}
+# A record without these fields, and whose text is prose, is a flat row.
+_NESTING_FIELDS = {"messages", "request", "prompt"}
+_RESPONSE_KEYS = {"choices", "output", "object", "stop_reason", "candidates", "custom_id"}
 
 
 class Shapes:
@@ -33,9 +46,9 @@ class Shapes:
         self._rows: Rows | None = None
         try:
             self._rows = Rows(flat, context) if flat else None
-        except InvalidInput:
+        except InvalidInput as error:
             # Among records of a known shape, a stray one is only a broken record.
-            if not self._mixed:
+            if not self._mixed or isinstance(error, UnknownSide):
                 raise
 
     def read(self, record: Record | Broken, context: Context) -> Replies:
@@ -51,6 +64,9 @@ class Shapes:
             context.skipped["application log line"] += 1
             return iter(())
         if not self._rows:
+            if has_failed(context.columns.fields(value)):
+                context.skipped[FAILED] += 1
+                return iter(())
             try:
                 self._rows = Rows([value], context)
             except InvalidInput:
@@ -66,16 +82,33 @@ def reader_for(value: Any, context: Context) -> Reader | None:
         items = message_list(value, context.columns)
         return partial(read_conversation, items, {}) if items else None
     fields = context.columns.fields(value)
-    chosen = "text" in context.columns.chosen and "text" in fields
-    if not chosen:
-        for name, matches, read in PRODUCTS:
-            if matches(value):
-                return partial(_named, name, partial(read, value))
+    text = fields.get("text")
+    chosen = "text" in fields and "text" in context.columns.chosen
+    if not chosen and (product := _product(value)):
+        return partial(_named, product.name, partial(product.read, value))
+    is_prose = type(text) is str and not text.startswith(("{", "["))
+    if is_prose and _NESTING_FIELDS.isdisjoint(fields) and _RESPONSE_KEYS.isdisjoint(value):
+        return None
     return _chat_reader(value, fields, chosen, context)
+
+
+def is_one_chat(record: Fields) -> bool:
+    """Whether the record's messages mean something only together, as those of a tree do."""
+    return bool((product := _product(record)) and not product.streams)
+
+
+def _product(value: Any) -> Product | None:
+    if isinstance(value, dict) and not _PRODUCT_KEYS.isdisjoint(value):
+        for product in PRODUCTS:
+            if not product.keys.isdisjoint(value) and product.matches(value):
+                return product
+    return None
 
 
 def _chat_reader(value: Fields, fields: Fields, chosen: bool, context: Context) -> Reader | None:
     items = message_list(fields["messages"], context.columns) if "messages" in fields else None
+    if items and _product(items[0]) and not typed_role(items[0]):
+        return None  # Each of them is a record, which `unwrap` takes out.
     request, text = items or fields.get("request") or fields.get("prompt"), fields.get("text")
     if not chosen and (format := response_format(value)):
         return partial(_named, format, partial(read_call, request, value, fields))
@@ -86,6 +119,8 @@ def _chat_reader(value: Fields, fields: Fields, chosen: bool, context: Context) 
     asked = items or (request and _messages_in(request, context))
     if asked and not format and ("text" not in fields or text is request):
         return partial(read_conversation, asked, fields)
+    if not asked and (said := message_list(response, context.columns, with_sides=True)):
+        return partial(read_conversation, said, fields)
     if format or asked or (isinstance(response, dict) and response.keys() & {"role", "body"}):
         call = partial(read_call, request, response, fields)
         return partial(_named, format or "chat requests", call)
@@ -105,10 +140,13 @@ def _named(format: str, reader: Reader, position: str, context: Context) -> Repl
 
 
 def _read_string(text: str, position: str, context: Context) -> Replies:
-    if text.strip():
-        yield context.reply(text, position, {})
+    role, text, fields = with_content(ASSISTANT, {}, {"text": text})
+    if role == ASSISTANT:
+        yield context.reply(text, position, fields)
+    elif role == UNREADABLE:
+        yield Broken(position, "it is data that is cut off, or a printed object")
     else:
-        context.skipped["empty"] += 1
+        context.skipped[role] += 1
 
 
 _LISTS_OF_TEXT = set(normalize_all("replies responses answers outputs texts examples data"))
@@ -139,12 +177,16 @@ def _wrapped_lists(value: dict[str, Any], context: Context, document: bool) -> d
         fields = context.columns.fields(value)
         # An API's envelope may have a "message" of its own, such as "ok".
         envelope = document and "data" in value and fields.get("text") == value.get("message")
-        if reader_for(value, context) or "role" in fields:
+        if reader_for(value, context) or not fields.keys().isdisjoint(
+            ("role", "is_user", "is_bot")
+        ):
             return {}
         if "text" in fields and not envelope and not _is_list_of_records(fields["text"]):
             return {}
     lists = {key: inner for key, inner in value.items() if isinstance(inner, list) and inner}
     readable = {key: inner for key, inner in lists.items() if _readable(key, inner[0], context)}
+    if "sender_id" in value and "events" in lists:
+        readable = {"events": lists["events"]}
     if streamed or readable or not document:
         return readable | streamed
     if isinstance(value.get("data"), dict):
@@ -172,7 +214,11 @@ def _readable(key: str, first: Any, context: Context) -> bool:
 
 def _contents(wrapper: Record, lists: dict[str, Any], context: Context, document: bool) -> Records:
     fields = inherited(context.columns.fields(wrapper.value), context)
-    shared = {key: fields[key] for key in ("persona", "model", "conversation_id") if key in fields}
+    shared: Fields = {
+        key: fields[key] for key in ("persona", "model", "conversation_id") if key in fields
+    }
+    if "sender_id" in wrapper.value and "events" in lists:  # Rasa names it once for all events.
+        shared["sender_id"] = wrapper.value["sender_id"]
     alone = document and wrapper.position in ("", "record 1") and len(lists) == 1
     others = [key for key, inner in wrapper.value.items() if isinstance(inner, list) and inner]
     context.skipped.update("other list" for key in others if key not in lists)

@@ -1,4 +1,4 @@
-"""Tables as records: CSV and TSV as spreadsheets save them, and Parquet."""
+"""Tables as records: CSV, TSV and workbooks as spreadsheets save them, and Parquet."""
 
 import csv
 import io
@@ -12,12 +12,13 @@ from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from importlib.util import find_spec
-from itertools import islice
+from itertools import chain, groupby, islice
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple, TextIO, cast
 
 from voicedrift import limits
-from voicedrift.chatlogs.fields import Columns
+from voicedrift.chatlogs.fields import Columns, listed
 from voicedrift.chatlogs.files import (
     NOT_DECODED,
     TOO_LONG,
@@ -79,27 +80,35 @@ def find_header(head: str, columns: Columns, separators: str = SEPARATORS) -> He
 def read_table(text: TextIO, header: Header, skipped: Counter[str]) -> Records:
     # The csv module keeps four bytes a character, and its limit is global: only ever raise it.
     csv.field_size_limit(max(csv.field_size_limit(), limits.RECORD_BYTES // 4))
-    rows = enumerate(_rows(text, header), 1)
+    return _records(enumerate(_rows(text, header), 1), 1 - header.height, "", skipped)
+
+
+def _records(
+    rows: Iterator[tuple[int, list[str] | str]], header: int, sheet: str, skipped: Counter[str]
+) -> Records:
+    """The numbered rows below the header's number. A row that is a string is a problem."""
     titles: list[str] = []
     for number, row in rows:
-        if number > -header.height and isinstance(row, list):
+        if number >= header and isinstance(row, list):
             titles = row
             break
         if not _blank(row):
             skipped["row above the header"] += 1
     names = _column_names(titles)
     for number, row in rows:
+        if sheet and isinstance(row, list):  # A sheet stores no empty cells, and needs no quotes.
+            row = (row + [""] * len(titles))[: len(titles)]
         if isinstance(row, str):
-            yield Broken(f"row {number}", row)
+            yield Broken(f"{sheet}row {number}", row)
         elif row == titles:
             skipped["repeated header"] += 1
         elif _blank(row):
             continue
-        elif len(row) < len(names) or not _blank(row[len(titles) :]):
+        elif len(row) < len(names) or (len(row) > len(titles) and not _blank(row[len(titles) :])):
             problem = f"it has {len(row)} cells and the header has {len(names)}; check its quotes"
             yield Broken(f"row {number}", problem)
         else:
-            yield Record(f"row {number}", dict(zip(names, row, strict=False)))
+            yield Record(f"{sheet}row {number}", dict(zip(names, row, strict=False)))
 
 
 def _reader(source: Iterable[str], separator: str, *, strict: bool) -> Any:
@@ -196,10 +205,10 @@ def _column_names(titles: list[str]) -> list[str]:
 
 
 def _blank(row: Iterable[str]) -> bool:
-    return not any(map(str.strip, row))
+    return not "".join(row).strip()
 
 
-_CRASHED = "the Parquet library stopped without a reason"
+_CRASHED = "the library that unpacks it stopped without a reason"
 
 
 def read_parquet(source: ByteStream, stack: ExitStack) -> Records:
@@ -207,7 +216,7 @@ def read_parquet(source: ByteStream, stack: ExitStack) -> Records:
         raise InvalidInput(
             f"{source.name} is Parquet, which needs an extra: pip install 'voicedrift[parquet]'."
         )
-    output = _unpack(_seekable(source, stack), stack)
+    output = _unpack("parquet", source, stack)
     index = json.loads(next(output, None) or "{}")
     if "rows" not in index:
         problem = index.get("problem", _CRASHED)
@@ -231,8 +240,53 @@ def read_parquet(source: ByteStream, stack: ExitStack) -> Records:
         yield Broken(f"rows {done + 1} to {total}", _CRASHED)
 
 
+def read_workbook(
+    source: ByteStream, stack: ExitStack, columns: Columns, skipped: Counter[str]
+) -> Records:
+    """The rows of each sheet that has a column of text or messages."""
+    titles, any_read = None, False
+    for sheet, lines_of_sheet in groupby(_sheet_rows(source, stack), key=itemgetter(0)):
+        rows = ((number, row) for _, number, row in lines_of_sheet)
+        top = list(islice(rows, 20))
+        known = {number: columns.known(row) for number, row in top if isinstance(row, list)}
+        headers = [number for number in known if known[number] & {"text", "messages"}]
+        if headers:
+            any_read, header = True, max(headers, key=lambda number: len(known[number]))
+            yield from _records(chain(top, rows), header, f"{sheet}, ", skipped)
+        elif known:
+            skipped["other sheet"] += 1
+            titles = titles or max((row for n, row in top if n in known), key=len)
+        else:
+            yield Broken(sheet, str(top[0][1]))
+    if titles and not any_read:
+        raise InvalidInput(
+            f"The replies in {source.name} are not under a usual name; its columns are "
+            f"{listed(titles)}, so pass --column text=NAME."
+        )
+
+
+def _sheet_rows(source: ByteStream, stack: ExitStack) -> Iterator[tuple[str, int, Any]]:
+    """Each row's sheet, number, and cells or problem."""
+    sheet, number, unpacked = "", 0, 0
+    for line in _unpack("xlsx", source, stack):
+        unpacked += len(line) if line else limits.RECORD_BYTES
+        check_unpacked_size(source.name, unpacked)
+        row: Any = json.loads(line) if line else [sheet, number + 1, TOO_LONG, 0]
+        if isinstance(row, dict):
+            if "problem" not in row:
+                return
+            if not sheet:
+                raise InvalidInput(f"Cannot read {source.name} as .xlsx: {row['problem']}.")
+            yield sheet, number + 1, f"{row['problem']}, so nothing after it could be read"
+            return
+        sheet, number, cells, share = row
+        source.consumed, source.size = unpacked, int(unpacked / share) if share else None
+        yield sheet, number, cells
+    yield sheet or source.name, number + 1, _CRASHED
+
+
 def _seekable(source: ByteStream, stack: ExitStack) -> Any:
-    """Parquet keeps its index at the end, so a pipe or an archive member goes to disk first."""
+    """Both formats end with their index, so a pipe or an archive member goes to disk first."""
     if stream := source.seekable_stream():
         return stream
     copy = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
@@ -241,10 +295,10 @@ def _seekable(source: ByteStream, stack: ExitStack) -> Any:
     return copy
 
 
-def _unpack(file: Any, stack: ExitStack) -> Iterator[str | None]:
+def _unpack(kind: str, source: ByteStream, stack: ExitStack) -> Iterator[str | None]:
     child = subprocess.Popen(
-        [sys.executable, "-P", str(Path(__file__).with_name("unpacker.py"))],
-        stdin=file,
+        [sys.executable, "-P", str(Path(__file__).with_name("unpacker.py")), kind],
+        stdin=_seekable(source, stack),
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,
         encoding="utf-8",

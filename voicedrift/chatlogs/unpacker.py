@@ -1,10 +1,13 @@
-"""A script: Parquet on standard input, JSON Lines on standard output, under a cap on memory.
+"""A script: a binary table on standard input, JSON Lines on standard output, with capped memory.
 
-A few kilobytes can unpack to gigabytes at once. The file's metadata does not show it, and Arrow
-takes no cap on its memory, so the cap is set on a process that does nothing else.
+A few kilobytes can unpack to gigabytes at once. The file's metadata does not show it, and neither
+library takes a cap on its memory, so the cap is set on a process that does nothing else.
 
-The first line is the file's size in rows and bytes, or its problem. Each later line is a row, or
-`[count, problem]` for rows that could not be read.
+For `parquet`, the first line is the file's size in rows and bytes, or its problem. Each later line
+is a row, or `[count, problem]` for rows that could not be read.
+
+For `xlsx`, a line is `[sheet, number, cells, share of the file done]`. The last is an object, with
+the problem if there was one.
 """
 
 import os
@@ -18,9 +21,10 @@ import orjson
 
 _MEMORY_BYTES = 420 * 2**20
 _BATCH_BYTES = 2**22
+_SHEET_ROWS = 2**20
 _TOO_LARGE = (
     f"it takes more than {_MEMORY_BYTES // 2**20} MiB of memory to unpack; "
-    "write the file with smaller row groups, or without its largest column"
+    "write it in smaller row groups or files, or without its largest column"
 )
 
 
@@ -32,10 +36,34 @@ def main() -> None:
 
         resource.setrlimit(resource.RLIMIT_DATA, (_MEMORY_BYTES, _MEMORY_BYTES))
     with os.fdopen(sys.stdout.fileno(), "wb", buffering=2**16) as output:
-        output.writelines(_lines())
+        output.writelines(_workbook() if sys.argv[1] == "xlsx" else _parquet())
 
 
-def _lines() -> Iterator[bytes]:
+def _workbook() -> Iterator[bytes]:
+    try:
+        sys.modules["numpy"] = None  # type: ignore[assignment]  # openpyxl would load it in vain.
+        from openpyxl import load_workbook
+        from openpyxl.utils.escape import unescape
+
+        book: Any = load_workbook(
+            sys.stdin.buffer, read_only=True, data_only=True, keep_links=False
+        )
+        sheets = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
+        for index, sheet in enumerate(sheets):
+            stated = sheet.max_row or _SHEET_ROWS
+            sheet.reset_dimensions()  # Some writers state too few rows or columns.
+            for number, row in enumerate(sheet.iter_rows(max_row=_SHEET_ROWS, values_only=True), 1):
+                if row.count(None) < len(row):
+                    cells = ["" if cell is None else unescape(str(cell)) for cell in row]
+                    share = (index + min(number / stated, 1)) / len(sheets)
+                    yield _line([sheet.title, number, cells, share])
+    except Exception as error:
+        yield _line({"problem": _problem(error)})
+    else:
+        yield _line({})
+
+
+def _parquet() -> Iterator[bytes]:
     try:
         import pyarrow.parquet as pq
 

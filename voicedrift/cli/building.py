@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 source_options = together(
     click.option("--prompt", metavar="FILE", help="The persona's system prompt."),
-    click.option("--card", metavar="FILE", help="A character card, as JSON or PNG."),
+    click.option("--card", metavar="FILE", help="A character card, as JSON, PNG or CHARX."),
     click.option(
         "--examples", metavar="LOG", help="Approved replies. With 20 or more, no LLM is needed."
     ),

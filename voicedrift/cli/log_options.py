@@ -38,6 +38,13 @@ log_options = together(
         callback=pairs,
         help="The log's column or dotted key for a field, such as text=answer.",
     ),
+    click.option(
+        "--assistant",
+        "assistants",
+        multiple=True,
+        metavar="NAME",
+        help="The speaker, or the role column's value, that is the assistant.",
+    ),
     click.option("--format", help="The log's format, if it is not recognised."),
     click.option("--encoding", help="The log's code page, such as cp1252, if it is not Unicode."),
     click.option(
@@ -52,5 +59,6 @@ def open_with(path: str, options: dict[str, Any], *, labelled: bool = False) -> 
     """`options` are a command's parameters; those of `log_options` are used."""
     from voicedrift.chatlogs import open_log
 
-    chosen = {name: options[name] for name in ("columns", "format", "encoding", "date_order")}
+    names = ("columns", "assistants", "format", "encoding", "date_order")
+    chosen = {name: options[name] for name in names}
     return open_log(path, labelled=labelled, **chosen)

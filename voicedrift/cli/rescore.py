@@ -62,7 +62,7 @@ def _rate(_: click.Context, option: click.Parameter, value: str | None) -> float
     "--fail-above",
     metavar="RATE",
     callback=_rate,
-    help="Exit with 3 if more than this share drifts, such as 0.05 or 5%.",
+    help="Exit with 3 if more than this share drifts or fails, such as 5%, or most go unjudged.",
 )
 @click.option("--dry-run", is_flag=True, help="Show what would be scored and what it would cost.")
 @log_options
@@ -147,10 +147,30 @@ def _exit_status(run: "RunStatus", limit: float | None) -> int:
         remark(f"Incomplete: {run.broken:,} broken record{'s' * (run.broken != 1)} not scored.")
     if run.failed:
         remark(f"Incomplete: the embedder refused {replies(run.failed)}.")
-    if limit is not None and not run.judged:
-        remark("Failed --fail-above: no reply could be judged.")
-        return BLOCKED
-    if limit is not None and run.alert_rate > limit:
-        remark(f"Failed --fail-above: {run.alert_rate:.2%} drifted, above {limit * 100:g}%.")
+    if limit is not None and (failure := _gate_failure(run, limit)):
+        remark(f"Failed --fail-above: {failure}.")
         return BLOCKED
     return int(run.broken + run.failed > 0)
+
+
+def _gate_failure(run: "RunStatus", limit: float) -> str | None:
+    """Why the run does not pass. Replies that are absent never help it to."""
+    from voicedrift.chatlogs import FAILED, NO_REPLY
+
+    if run.alert_rate > limit:
+        return f"{run.alert_rate:.2%} drifted, above {limit * 100:g}%"
+    errors = run.skipped.get(FAILED, 0) + run.failed
+    if errors and (rate := (run.alerts + errors) / (run.judged + errors)) > limit:
+        return (
+            f"{errors:,} of {run.judged + errors:,} requests failed, so {rate:.2%} drifted or "
+            f"failed, above {limit * 100:g}%"
+        )
+    absent = {reason: run.skipped.get(reason, 0) for reason in NO_REPLY} | {
+        "broken": run.broken,
+        "refused by the embedder": run.failed,
+        "too short or not prose": run.replies - run.judged - run.failed,
+    }
+    if (unjudged := sum(absent.values())) > run.judged:
+        causes = "; ".join(f"{count:,} {reason}" for reason, count in absent.items() if count)
+        return f"only {run.judged:,} of {run.judged + unjudged:,} replies were judged ({causes})"
+    return None

@@ -38,6 +38,7 @@ class Upload(BaseModel):
     scoring: Scoring | None = None
     speaker: Pairs = Field([], description="`SPEAKER=PERSONA`, or `SPEAKER=` to leave them out.")
     column: Pairs = Field([], description="`FIELD=NAME`, such as `text=answer`.")
+    assistant: list[Id] = Field([], description="The speaker or role that is the assistant.")
     format: Id | None = Field(None, description="The log's format, if it is not recognised.")
     encoding: Id | None = Field(None, description="The log's encoding, if it is not recognised.")
     date_order: Literal["dmy", "mdy"] | None = None
@@ -62,7 +63,7 @@ async def rescore_log(
     shared = upload.model_dump(include=set(Options.model_fields))
     options = parse(Options, shared | {"speakers": speakers})
     reading = upload.model_dump(include={"format", "encoding", "date_order"})
-    reading["columns"] = _pairs(upload.column)
+    reading |= {"columns": _pairs(upload.column), "assistants": upload.assistant}
     with ExitStack() as held:
         held.enter_context(feeders.place())
         log = held.enter_context(await uploads.receive(request, upload.name, **reading))

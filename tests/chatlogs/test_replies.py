@@ -1,0 +1,83 @@
+"""What is no reply is not scored, and a reply loses no words."""
+
+import json
+
+import pytest
+
+
+@pytest.mark.parametrize(
+    ("cell", "reason"),
+    [
+        *((cell, "empty") for cell in ["NULL", "nan", "undefined", "[object Object]", "#NAME?"]),
+        ("[ERROR] API error", "failed request"),
+        ("Error code: 429 - {'error': 'slow down'}", "failed request"),
+        ("openai.APITimeoutError: Request timed out.", "failed request"),
+        ('{"error": {"message": "Overloaded"}}', "failed request"),
+        ("{'intent': 'refund', 'sure': True}", "structured output"),
+    ],
+)
+def test_what_a_program_wrote_in_a_replys_place_is_skipped(read, cell, reason):
+    result = read([{"response": "Ahoy"}, {"response": cell}])
+    assert (result.texts, result.log.skipped) == (["Ahoy"], {reason: 1})
+
+
+@pytest.mark.parametrize(
+    "mark", [{"error": True}, {"error": "Busy"}, {"status": "error"}, {"status_code": 503}]
+)
+def test_a_row_that_is_marked_as_failed_is_skipped(read, mark):
+    fine = [{"error": "false"}, {"error": "NULL"}, {"error": None}, {"status": 200}]
+    result = read([{"text": "Sorry", **mark}, *({"text": "Ahoy", **each} for each in fine)])
+    assert (result.texts, result.log.skipped) == (["Ahoy"] * 4, {"failed request": 1})
+
+
+def test_a_failed_grade_is_still_a_reply(read):
+    assert read("response,status\nAhoy,passed\nHello,failed\n").texts == ["Ahoy", "Hello"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["None of that, mate", "ERROR: HUMOUR NOT FOUND", '"Ahoy."', "[1] is the ferry", "{waves} Hi"],
+)
+def test_a_reply_that_only_looks_like_data_is_kept(read, text):
+    assert read([{"response": text}]).texts == [text]
+
+
+SAID = "It's late,\nmate"
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        json.dumps({"answer": SAID, "sources": []}),
+        json.dumps({"response": {"text": SAID}}),
+        json.dumps(json.dumps({"reply": SAID})),
+        json.dumps(SAID),
+        {"answer": SAID},
+        repr({"role": "assistant", "content": SAID, "tool_calls": None}),
+        repr([{"type": "text", "text": SAID}]),
+        f"content={SAID!r} additional_kwargs={{}}",
+        f"[FAIL] (0.00) {SAID}\n\nFail Reason: too short",
+        ["It's ", {"type": "bold", "text": "la"}, "te,\nmate"],
+        [{"type": "text", "text": "It's "}, {"type": "text", "text": "late,\nmate"}],
+    ],
+    ids=range(11),
+)
+def test_a_wrapped_or_split_reply_gives_its_words(read, cell):
+    assert read([{"prompt": "Hi", "response": cell}]).texts == [SAID]
+    assert read([{"messages": [{"role": "assistant", "content": cell}]}]).texts == [SAID]
+
+
+@pytest.mark.parametrize("cell", ['{"answer": "Cut o', "<openai.Stream object at 0x7f>"])
+def test_data_that_cannot_be_unwrapped_is_broken(read, cell):
+    result = read([{"response": cell}])
+    assert (result.texts, len(result.broken)) == ([], 1)
+
+
+def test_a_reply_exported_twice_is_read_once_and_one_said_twice_twice(read):
+    ids = [("a", 1), ("a", 1), ("a", 2), ("b", 1)]
+    result = read([{"chat_id": chat, "id": id, "text": "Ahoy"} for chat, id in ids])
+    assert [(r.conversation_id, r.turn) for r in result.replies] == [("a", 1), ("a", 2), ("b", 1)]
+    chat = {"id": "c", "messages": [{"role": "assistant", "content": "Ahoy"}] * 2}
+    assert read([chat, chat]).texts == ["Ahoy", "Ahoy"]
+    call = {"id": "c", "choices": [{"message": {"content": "Ahoy"}}]}
+    assert read([call, call]).texts == ["Ahoy"]

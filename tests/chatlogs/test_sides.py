@@ -1,0 +1,144 @@
+"""No line is taken for the assistant's by a guess."""
+
+import json
+
+import pytest
+
+from voicedrift.errors import InvalidInput
+
+TURNS = ["Hi there", "Ahoy\n\n### Route\n\nNote: due north", "And back?", "Aye"]
+REPLIES = TURNS[1::2]
+LAYOUTS = [
+    "{0}: {1}\n",
+    "[2026-03-14 09:30:00] {0}: {1}\n",
+    "2026-03-14T09:30:00Z INFO {0}: {1}\n",
+    "3/14/26, 9:30\u202fAM - {0}: {1}\n",
+    "[09:30] <{0}> {1}\n",
+    "{0} (09:30): {1}\n",
+    "{0} [2026-03-14 09:30]: {1}\n",
+    "(9:30 am) {0}: {1}\n",
+    "{0} — Today at 9:30 AM\n{1}\n\n",
+    "**{0}:** {1}\n\n",
+    "**{0}**: {1}\n\n---\n\n",
+    "**{0}**\n\n{1}\n\n",
+    "## {0}\n\n{1}\n\n",
+    "#### 🤖 {0}:\n{1}\n\n***\n",
+    "{0} said:\n{1}\n",
+    ">> {0}:\n{1}\n\n",
+    "[{0}]\n{1}\n",
+    "{0}：{1}\n",
+    "{0} : {1}\n",
+]
+
+
+def transcript(layout, user, bot):
+    return "".join(layout.format((user, bot)[n % 2], text) for n, text in enumerate(TURNS))
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize(
+    "names",
+    ["User Assistant", "You Ada", "Pat Bot", "Benutzer Assistent", "用户 助手", "Prompt Response"],
+)
+def test_a_transcript_that_names_a_side_is_read(read, layout, names):
+    replies = read("Ferry chat\n\n" + transcript(layout, *names.split())).replies
+    assert [(reply.prompt, reply.text) for reply in replies] == [(*TURNS[:2],), (*TURNS[2:],)]
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_a_transcript_of_two_names_asks_for_the_assistant(read, layout):
+    text = transcript(layout, "Pat Lee", "Ada")
+    with pytest.raises(InvalidInput, match=r"'Pat Lee', 'Ada'.*--assistant"):
+        read(text)
+    assert read(text, assistants=["ada"]).texts == REPLIES
+
+
+@pytest.mark.parametrize("layout", ["{0}\n{1}\n\n", "{0}\t{1}\n", "{0} - {1}\n"])
+def test_a_role_needs_no_colon(read, layout):
+    assert read(transcript(layout, "USER", "BOT")).texts == REPLIES
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["Note: mind the gap", "Tip: hold on", "Ahoy"],
+        ["[laughs] Ahoy", "[sighs] Aye", "[laughs] No", "[sighs] Yes"],
+        ["Ahoy", "Listen: hold on", "Aye", "Model: the Mark II", "Look: a gull"],
+        ["*waves*", "*nods*", "*waves*", "*nods*"],
+    ],
+)
+def test_replies_with_colons_and_brackets_are_no_transcript(read, lines):
+    assert read("\n".join(lines)).texts == lines
+
+
+def rows(column, user, bot):
+    return [{column: (user, bot)[n % 2], "text": text} for n, text in enumerate(TURNS)]
+
+
+@pytest.mark.parametrize(
+    ("column", "user", "bot", "option"),
+    [
+        ("direction", "in", "out", "out"),
+        ("Richtung", "ein", "aus", "AUS"),
+        ("mine", False, True, "true"),
+        ("sender", 0, 1, "1"),
+        ("kind", "question", "answer", "answer"),
+        ("source", "customer", "ada", "Ada"),
+        ("sender_id", "U7", "B2", "B2"),
+        ("subtype", None, "bot_message", "bot_message"),
+        ("visitor", "v7", None, ""),
+    ],
+)
+def test_an_unknown_column_of_sides_is_refused_until_it_is_named(read, column, user, bot, option):
+    with pytest.raises(InvalidInput, match=f"--column role={column} --assistant"):
+        read(rows(column, user, bot))
+    named = read(rows(column, user, bot), columns={"role": column}, assistants=[option])
+    assert named.texts == REPLIES
+    assert read(rows(column, user, bot), columns={"role": ""}).texts == TURNS
+
+
+@pytest.mark.parametrize("wrap", [list, lambda records: [{"messages": records}]])
+@pytest.mark.parametrize(
+    ("column", "user", "bot"),
+    [
+        ("type", "user", "bot"),
+        ("isUser", True, False),
+        ("author", {"isBot": False}, {"isBot": True}),
+        ("meta", {"role": "user"}, {"role": "assistant"}),
+        ("rolle", "Kunde", "Assistent"),
+    ],
+)
+def test_a_column_of_known_sides_may_have_any_name(read, wrap, column, user, bot):
+    odd = {column: "handoff", "text": "To the desk"}
+    assert read(wrap([*rows(column, user, bot), odd])).texts == REPLIES
+
+
+def test_other_columns_of_a_log_of_replies_are_no_sides(read):
+    records = [
+        {"text": f"Ahoy {n}", "user": f"u{n // 3}", "lang": "ende"[n // 6 * 2 :][:2], "ms": n}
+        for n in range(12)
+    ]
+    assert len(read(records).texts) == 12
+    exchanges = [{"response": "Ahoy", "is_customer": n % 2 == 0} for n in range(4)]
+    assert len(read(exchanges).texts) == 4
+
+
+def test_a_row_with_no_speaker_or_a_human_agent_is_not_the_bot(read):
+    assert read("speaker,text\nUser,Hi\nAda,Ahoy\n,Pat left\n").texts == ["Ahoy"]
+    assert read("role,text\nuser,Hi\nbot,Ahoy\nagent,Sam here\n").texts == ["Ahoy"]
+
+
+@pytest.mark.parametrize("field", ["text", "messages"])
+def test_a_list_of_messages_under_any_key_is_never_joined(read, field):
+    records = [{"talk": {"log": rows("role", "user", "assistant")}}] * 2
+    with pytest.raises(InvalidInput, match=r"--column messages=talk\.log"):
+        read(records)
+    assert read(records, columns={field: "talk.log"}).texts == REPLIES * 2
+
+
+@pytest.mark.parametrize(
+    "cell", ["Human: Hi\n\nAssistant: Ahoy", json.dumps(rows("who", "pat", "ada"))]
+)
+def test_a_cell_that_holds_both_sides_is_no_reply(read, cell):
+    result = read([{"text": cell}])
+    assert (result.texts, len(result.broken)) == ([], 1)
