@@ -77,6 +77,91 @@ def sillytavern(size: int) -> Records:
     return ({"name": "Ada", "is_user": False, "mes": reply(n)} for n in range(size))
 
 
+def messages(size: int) -> Records:
+    for number, chat in enumerate(chats(size)):
+        yield from ({"conversation_id": f"c{number}", **message} for message in chat["messages"])
+
+
+def open_webui(size: int) -> Records:
+    for chat in chats(size):
+        nodes = {str(n): {"parentId": str(n - 1), **m} for n, m in enumerate(chat["messages"])}
+        yield {"chat": {"history": {"currentId": str(2 * TURNS - 1), "messages": nodes}}}
+
+
+def librechat(size: int) -> Records:
+    for chat in chats(size):
+        tree: list[dict[str, Any]] = []
+        for n, m in reversed(list(enumerate(chat["messages"]))):
+            own = {"messageId": str(n), "isCreatedByUser": n % 2 == 0, "text": m["content"]}
+            tree = [own | {"children": tree}]
+        yield {"messagesTree": tree}
+
+
+def ai_studio(size: int) -> Records:
+    for chat in chats(size):
+        chunks = [{"role": m["role"], "text": m["content"]} for m in chat["messages"]]
+        yield {"chunkedPrompt": {"chunks": chunks}}
+
+
+def langchain(size: int) -> Records:
+    for m in messages(size):
+        kind = "HumanMessage" if m["role"] == "user" else "AIMessage"
+        yield {"lc": 1, "type": "constructor", "id": [kind], "kwargs": {"content": m["content"]}}
+
+
+def langsmith(size: int) -> Records:
+    for call in requests(size):
+        yield {"run_type": "llm", "inputs": call["request"], "outputs": call["response"]}
+
+
+def opentelemetry(size: int) -> Records:
+    for call in requests(size):
+        said = {
+            "gen_ai.input.messages": call["request"]["messages"],
+            "gen_ai.output.messages": [call["response"]["choices"][0]["message"]],
+        }
+        pairs = [{"key": k, "value": {"stringValue": json.dumps(v)}} for k, v in said.items()]
+        yield {"scopeSpans": [{"spans": [{"spanId": "", "attributes": pairs}]}]}
+
+
+def bedrock(size: int) -> Records:
+    for n in range(size):
+        message = {"role": "assistant", "content": [{"text": reply(n)}]}
+        yield {"output": {"message": message}, "stopReason": "end_turn"}
+
+
+def bot_framework(size: int) -> Records:
+    for m in messages(size):
+        ends = {"from": {"role": m["role"]}, "conversation": {"id": m["conversation_id"]}}
+        yield {"type": "message", **ends, "text": m["content"]}
+
+
+def rasa(size: int) -> Records:
+    for number, chat in enumerate(chats(size)):
+        said = enumerate(chat["messages"])
+        events = [{"event": ("user", "bot")[n % 2], "text": m["content"]} for n, m in said]
+        yield {"sender_id": f"c{number}", "events": events}
+
+
+def telegram(size: int) -> Records:
+    for chat in chats(size):
+        said = enumerate(chat["messages"])
+        own = [
+            {"type": "message", "from_id": f"user{n % 2}", "text": m["content"]} for n, m in said
+        ]
+        yield {"type": "bot_chat", "id": 1, "messages": own}
+
+
+def intercom(size: int) -> Records:
+    for chat in chats(size):
+        first, *rest = ({"author": m, "body": f"<p>{m['content']}</p>"} for m in chat["messages"])
+        yield {"source": first, "conversation_parts": {"conversation_parts": rest}}
+
+
+def transcript(size: int) -> Records:
+    return ({"text": f"[09:30] {m['role']}: {m['content']}"} for m in messages(size))
+
+
 def write_lines(path: Path, records: Records) -> None:
     with (partial(gzip.open, compresslevel=1) if path.suffix == ".gz" else open)(path, "wt") as out:
         if path.suffix == ".txt":
@@ -108,6 +193,17 @@ def write_parquet(path: Path, records: Records) -> None:
             writer.write_table(pa.Table.from_pylist(rows))
 
 
+def write_workbook(path: Path, records: Records) -> None:
+    from openpyxl import Workbook
+
+    book = Workbook(write_only=True)
+    sheet = book.create_sheet()
+    sheet.append(["id", "text"])
+    for record in records:
+        sheet.append(list(record.values()))
+    book.save(path)
+
+
 CASES: dict[str, tuple[str, Callable[[int], Records], Callable[[Path, Records], None]]] = {
     "JSON Lines, id and text": ("jsonl", simple, write_lines),
     "JSON Lines, with time and conversation": ("jsonl", detailed, write_lines),
@@ -116,13 +212,26 @@ CASES: dict[str, tuple[str, Callable[[int], Records], Callable[[Path, Records], 
     "JSON array under a key": ("json", simple, partial(write_array, before='{"data":', after="}")),
     "CSV": ("csv", simple, write_csv),
     "Parquet": ("parquet", simple, write_parquet),
+    "Excel": ("xlsx", simple, write_workbook),
     "Plain text": ("txt", simple, write_lines),
+    "Transcript": ("txt", transcript, write_lines),
     "Chat messages": ("jsonl", chats, write_lines),
     "Requests with history": ("jsonl", requests, write_lines),
     "Langfuse": ("jsonl", langfuse, write_lines),
     "ChatGPT export": ("json", chatgpt, write_array),
     "Claude export": ("json", claude, write_array),
     "SillyTavern": ("jsonl", sillytavern, write_lines),
+    "Open WebUI": ("json", open_webui, write_array),
+    "LibreChat, nested": ("jsonl", librechat, write_lines),
+    "Google AI Studio": ("jsonl", ai_studio, write_lines),
+    "LangChain": ("json", langchain, write_array),
+    "LangSmith": ("jsonl", langsmith, write_lines),
+    "OpenTelemetry": ("jsonl", opentelemetry, write_lines),
+    "Bedrock Converse": ("jsonl", bedrock, write_lines),
+    "Bot Framework": ("transcript", bot_framework, write_array),
+    "Rasa": ("jsonl", rasa, write_lines),
+    "Telegram": ("jsonl", telegram, write_lines),
+    "Intercom": ("jsonl", intercom, write_lines),
 }
 
 
@@ -135,7 +244,7 @@ def read(path: Path) -> tuple[int, float, float]:
     start = time.process_time()
     with open_log(path) as log:
         replies = sum(isinstance(item, LoggedReply) for item in log)
-    child = resource.getrusage(resource.RUSAGE_CHILDREN)  # Parquet is unpacked by one.
+    child = resource.getrusage(resource.RUSAGE_CHILDREN)  # Parquet and Excel use one.
     seconds = time.process_time() - start + child.ru_utime + child.ru_stime
     return replies, seconds, peak_megabytes() + child.ru_maxrss / 2**10
 

@@ -63,7 +63,7 @@ def test_a_role_needs_no_colon(read, layout):
     [
         ["Note: mind the gap", "Tip: hold on", "Ahoy"],
         ["[laughs] Ahoy", "[sighs] Aye", "[laughs] No", "[sighs] Yes"],
-        ["Ahoy", "Listen: hold on", "Aye", "Model: the Mark II", "Look: a gull"],
+        ["Ahoy", "Listen: hold on", "Aye", "Model: the Mark II", "Look: a gull", *"abcdef"],
         ["*waves*", "*nods*", "*waves*", "*nods*"],
     ],
 )

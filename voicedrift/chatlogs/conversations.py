@@ -1,6 +1,6 @@
 """Replies among messages: in a whole conversation, one message a record, or an API call."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 from voicedrift.chatlogs.context import Context
@@ -31,7 +31,7 @@ NAMED_SPEAKERS = (
     "No speaker is marked as the assistant or the user, so each was read under its own name; "
     "--assistant NAME reads only that one"
 )
-_INHERITED = ("conversation_id", "persona", "timestamp", "label", "drift", "model")
+_INHERITED = {"conversation_id", "persona", "timestamp", "label", "drift", "model"}
 
 
 def read_conversation(items: list[Any], fields: Fields, position: str, context: Context) -> Replies:
@@ -103,11 +103,14 @@ def _replies_among(
     """The replies among messages. If `turns` is given, those not in it are repeats."""
     prompt, turn = None, 0
     for index, message in enumerate(messages):
+        if message.role == USER:
+            prompt = message.text
+            context.skipped[USER] += 1
+            continue
         where = f"{position}, message {index + 1}"
         if message.role == UNREADABLE:
             yield Broken(where, NO_TEXT)
         elif message.role != ASSISTANT:
-            prompt = message.text if message.role == USER else prompt
             skip(message, where, context)
         elif turns is not None and index not in turns:
             context.skipped["repeated history"] += 1
@@ -132,23 +135,22 @@ def merged(shared: Fields, message: Message, prompt: Any) -> Fields:
 
 def inherited(fields: Fields, context: Context) -> Fields:
     """The fields of a record, or of its metadata, that hold for each message in it."""
-    metadata = structured(fields.get("metadata"))
-    scopes: Sequence[Fields] = [fields]
-    if isinstance(metadata, dict):
-        scopes = [context.columns.fields(metadata), fields]
-    return {
-        field: scope[field]
-        for scope in scopes
-        for field in _INHERITED
-        if scope.get(field) not in (None, "")
-        # A column called "conversation" may be the messages themselves.
-        and not (field == "conversation_id" and isinstance(structured(scope[field]), list))
-    }
+    found: Fields = {}
+    scopes = [fields]
+    if "metadata" in fields and isinstance(metadata := structured(fields["metadata"]), dict):
+        scopes.insert(0, context.columns.fields(metadata))
+    for scope in scopes:
+        for field in _INHERITED.intersection(scope):
+            # A column called "conversation" may be the messages themselves.
+            is_chat = field == "conversation_id" and isinstance(structured(scope[field]), list)
+            if scope[field] not in (None, "") and not is_chat:
+                found[field] = scope[field]
+    return found
 
 
 def _with_named_speakers(messages: list[Message], position: str, context: Context) -> list[Message]:
     """Where nobody is called the assistant, the characters speak under their own names."""
-    if all(message.role != OTHER for message in messages):
+    if OTHER not in [message.role for message in messages]:
         return messages
     sides = {side(message.fields, context.columns) or message.role for message in messages}
     if ASSISTANT in sides or context.columns.assistants:
@@ -202,13 +204,12 @@ def read_call(
     prompt = fields.get("prompt")
     if not prompt or prompt is request or not isinstance(structured(prompt), str):
         prompt = next((m.text for m in reversed(history) if m.role == USER), None)
-    words = "".join(answer.text for answer in answers)
+    texts = [answer.text for answer in answers if answer.role == ASSISTANT]
     # The steps of a trace hand the same reply upwards, each under an id of its own.
-    trace = name(fields.get("trace"))
-    own = {} if trace else shared | {"prompt": prompt, "turn": len(history)}
-    if words and context.is_duplicate(trace or shared["id"], words, own):
-        return
-    several = sum(answer.role == ASSISTANT for answer in answers) > 1
+    if texts and (id := fields.get("trace") or shared["id"]):
+        own = {} if fields.get("trace") else shared | {"prompt": prompt, "turn": len(history)}
+        if context.is_duplicate(id, "".join(texts), own):
+            return
     turn = _place(history, answers, shared, position, context)
     for number, message in enumerate(answers, 1):
         where = f"{position}, message {number}" if len(answers) > 1 else position
@@ -219,7 +220,7 @@ def read_call(
         else:
             own = merged(shared, message, prompt)
             if shared["id"]:
-                own["id"] = f"{shared['id']}/{number}" if several else shared["id"]
+                own["id"] = f"{shared['id']}/{number}" if len(texts) > 1 else shared["id"]
             yield context.reply(message.text, where, own, turn)
 
 

@@ -50,7 +50,7 @@ Event = tuple[str, Any]
 
 def parse(text: str) -> Any:
     """One JSON value. Raises ValueError with the problem in words."""
-    if _too_dense(text):
+    if len(text) > limits.RECORD_VALUES and _too_dense(text):
         raise ValueError(TOO_DENSE)
     try:
         value = orjson.loads(text)
@@ -99,7 +99,7 @@ def line_record(position: str, line: str | None) -> Record | Broken:
 def _too_dense(text: str) -> bool:
     """Asked before parsing, since tiny values take thirty times their text's size in memory."""
     most = limits.RECORD_VALUES
-    if len(text) <= most or sum(map(text.count, "[{,:")) <= most:
+    if sum(map(text.count, "[{,:")) <= most:
         return False
     return sum(1 for mark in islice(_UP_TO_A_VALUE.finditer(text), most + 1) if mark[1]) > most
 

@@ -26,6 +26,8 @@ STRUCTURED = "structured output"
 UNREADABLE = "unreadable"
 #: The reasons that mean that a reply was due, and the log has none.
 NO_REPLY = (FAILED, EMPTY, STRUCTURED)
+#: The fields that can tell a message's side.
+SIDE_FIELDS = {"role", "is_user", "is_bot"}
 
 _ROLES = {
     spelling: role
@@ -89,13 +91,15 @@ def role_of(speaker: Any) -> str | None:
 def side(fields: Fields, columns: Columns) -> str | None:
     """A message's role, from `--assistant`, a flag or its speaker. None if nothing says."""
     speaker = fields.get("role")
+    if speaker == "assistant" or speaker == "user":
+        return ASSISTANT if speaker == "assistant" else USER
     role = role_of(speaker)
     if columns.assistants and speaker is not None:
         names = speaker.values() if isinstance(speaker, dict) else [speaker]
         if any(map(columns.is_assistant, names)):
             return ASSISTANT
-        return OTHER if role == ASSISTANT and speaker != ASSISTANT else role or USER
-    if speaker in ("assistant", "user") or role not in (None, ASSISTANT, USER):
+        return OTHER if role == ASSISTANT else role or USER
+    if role not in (None, ASSISTANT, USER):
         return role
     return _flagged_role(fields) or role  # A user may be called Claude.
 
@@ -120,7 +124,7 @@ def message_list(value: Any, columns: Columns, *, with_sides: bool = False) -> l
     if isinstance(value, list):
         for item in value[:5]:
             if isinstance(item, dict) and (
-                not columns.fields(item).keys().isdisjoint(("role", "is_user", "is_bot"))
+                not SIDE_FIELDS.isdisjoint(columns.fields(item))
                 or ((role := typed_role(item)) and (not with_sides or role in (ASSISTANT, USER)))
             ):
                 return value
@@ -130,15 +134,15 @@ def message_list(value: Any, columns: Columns, *, with_sides: bool = False) -> l
 def read_message(item: Any, columns: Columns, default_role: str = OTHER) -> Message:
     if not isinstance(item, dict):
         return Message(UNREADABLE, "", {})
-    role = typed_role(item)
+    role = typed_role(item) if "type" in item else None
     if (role or item.get("type") == "chat") and (inner := langchain_fields(item)):
         item = inner
     fields = columns.fields(item)
     if "text" not in fields and "text" in columns.chosen:  # It named the list of messages.
         fields = USUAL.fields(item) | fields
-    if isinstance(author := fields.get("role"), dict):
-        fields.setdefault("name", author.get("name"))
-    role = side(fields, columns) or (OTHER if fields.get("role") is not None else role)
+    if type(speaker := fields.get("role")) is dict:
+        fields.setdefault("name", speaker.get("name"))
+    role = side(fields, columns) or (role if speaker is None else OTHER)
     return with_content(role or default_role, item, fields)
 
 

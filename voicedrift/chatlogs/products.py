@@ -56,7 +56,9 @@ def product(
 def at(value: Any, *path: str) -> Any:
     """What is under these keys, or None. A cell that holds JSON counts as that JSON."""
     for key in path:
-        value = value.get(key) if isinstance(value := structured(value), dict) else None
+        if type(value) is not dict and not (value and type(value := structured(value)) is dict):
+            return None
+        value = value.get(key)
     return value
 
 
@@ -130,6 +132,8 @@ def _chatgpt_message(item: Fields) -> Message:
     elif role == ASSISTANT and kind not in (None, "text", "multimodal_text"):
         role = "hidden node"
     text = without(_CHATGPT_WIDGET, at(item, "content", "parts"))
+    if role == ASSISTANT and not visible_text(text):
+        role = "hidden node"
     model = at(item, "metadata", "model_slug")
     return said(role, text, id=item.get("id"), timestamp=item.get("create_time"), model=model)
 

@@ -17,6 +17,7 @@ from voicedrift.chatlogs.json_records import structured
 from voicedrift.chatlogs.messages import (
     ASSISTANT,
     FAILED,
+    SIDE_FIELDS,
     UNREADABLE,
     has_failed,
     message_list,
@@ -177,9 +178,7 @@ def _wrapped_lists(value: dict[str, Any], context: Context, document: bool) -> d
         fields = context.columns.fields(value)
         # An API's envelope may have a "message" of its own, such as "ok".
         envelope = document and "data" in value and fields.get("text") == value.get("message")
-        if reader_for(value, context) or not fields.keys().isdisjoint(
-            ("role", "is_user", "is_bot")
-        ):
+        if reader_for(value, context) or not SIDE_FIELDS.isdisjoint(fields):
             return {}
         if "text" in fields and not envelope and not _is_list_of_records(fields["text"]):
             return {}
