@@ -268,3 +268,13 @@ def test_a_folder_gives_markdown_only_if_it_is_a_transcript(read, tmp_path):
     (tmp_path / "chat.md").write_text("## User\nHi\n## Assistant\nAhoy\n")
     (tmp_path / "notes.md").write_text("# To do\nExport the rest\n")
     assert read(tmp_path).texts == ["Ahoy"]
+
+
+def test_a_stray_record_in_an_export_is_not_taken_for_a_reply(read):
+    result = read([*EXPORTS["Rasa, broker"], {"sender_id": "s", "event": "typed", "text": "Hm"}])
+    assert (result.texts, len(result.broken)) == (["Ahoy"], 1)
+
+
+def test_rows_that_only_resemble_a_product_are_rows(read):
+    assert read([{"type": "bot", "data": {"port": "Dover"}, "text": "Ahoy"}]).texts == ["Ahoy"]
+    assert read([{"type": "text", "from": {"role": "bot"}, "conversation": 1, "text": "Aye"}]).texts

@@ -28,6 +28,10 @@ LAYOUTS = [
     "[{0}]\n{1}\n",
     "{0}：{1}\n",
     "{0} : {1}\n",
+    "Mar 14 09:30:00 {0}: {1}\n",
+    "[Sat, 14 Mar 2026 09:30:00 GMT] {0}: {1}\n",
+    "[14 mars, 09:30] {0}: {1}\n",
+    "=== {0} ===\n{1}\n",
 ]
 
 
@@ -41,7 +45,7 @@ def transcript(layout, user, bot):
     ["User Assistant", "You Ada", "Pat Bot", "Benutzer Assistent", "用户 助手", "Prompt Response"],
 )
 def test_a_transcript_that_names_a_side_is_read(read, layout, names):
-    replies = read("Ferry chat\n\n" + transcript(layout, *names.split())).replies
+    replies = read("# Chat\n\n" + transcript(layout, *names.split())).replies
     assert [(reply.prompt, reply.text) for reply in replies] == [(*TURNS[:2],), (*TURNS[2:],)]
 
 
@@ -53,7 +57,9 @@ def test_a_transcript_of_two_names_asks_for_the_assistant(read, layout):
     assert read(text, assistants=["ada"]).texts == REPLIES
 
 
-@pytest.mark.parametrize("layout", ["{0}\n{1}\n\n", "{0}\t{1}\n", "{0} - {1}\n"])
+@pytest.mark.parametrize(
+    "layout", ["{0}\n{1}\n\n", "{0}\t{1}\n", "{0} - {1}\n", "09:30:00,1 - app - INFO - {0}: {1}\n"]
+)
 def test_a_role_needs_no_colon(read, layout):
     assert read(transcript(layout, "USER", "BOT")).texts == REPLIES
 
@@ -142,3 +148,34 @@ def test_a_list_of_messages_under_any_key_is_never_joined(read, field):
 def test_a_cell_that_holds_both_sides_is_no_reply(read, cell):
     result = read([{"text": cell}])
     assert (result.texts, len(result.broken)) == ([], 1)
+
+
+@pytest.mark.parametrize("user", ["Visitor 12", "उपयोगकर्ता"])
+def test_a_users_name_may_have_digits_or_marks(read, user):
+    assert read(transcript("{0}: {1}\n", user, "Bot")).texts == REPLIES
+
+
+def test_a_third_speaker_is_not_joined_to_a_reply(read):
+    group = read("User: Hi\nAda: Ahoy\nBo: Yo\nUser: Bye\nAda: Aye\nBo: Later\n").replies
+    assert [reply.persona for reply in group] == ["Ada", "Bo", "Ada", "Bo"]
+    assert read("User: Hi\nBot: Ahoy\nSam: Sam here\nUser: Ta\nSam: Bye\n").texts == ["Ahoy"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["> User: Hi\nAhoy\n", "user,Hi, all\nbot,Ahoy\n", "<|user|>\nHi\n<|assistant|>\nAhoy\n"],
+)
+def test_two_sides_in_an_unknown_layout_are_refused(read, text):
+    with pytest.raises(InvalidInput, match="both sides"):
+        read(text)
+
+
+def test_a_text_may_start_with_its_own_side(read):
+    assert read("text\nUser: Hi\nBot: Ahoy\n").texts == ["Ahoy"]
+    assert read('["User: Hi", "Bot: Ahoy"]').texts == ["Ahoy"]
+
+
+def test_a_side_that_speaks_several_times_a_turn_is_still_a_side(read):
+    records = [{"chat_id": chat, "x": x, "text": "Ahoy"} for chat in "cd" for x in "abbbbabbbb"]
+    with pytest.raises(InvalidInput, match="--column role=x"):
+        read(records)

@@ -71,7 +71,7 @@ class Context:
         """Whether this reply was read before under the same id. If so, it is counted as skipped."""
         if not id:
             return False
-        get, id = fields.get, str(id)
+        get, id, text = fields.get, str(id), text.strip()
         # A short id may start again in each conversation or file.
         scope = len(id) < 16 and (get("conversation_id") or self.file)
         rest = (scope, get("persona"), get("timestamp"), get("turn"), get("prompt"))

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
+from voicedrift import limits
 from voicedrift.chatlogs.context import Context
 from voicedrift.chatlogs.fields import Columns, Fields, name
 from voicedrift.chatlogs.json_records import structured
@@ -141,10 +142,14 @@ def inherited(fields: Fields, context: Context) -> Fields:
         scopes.insert(0, context.columns.fields(metadata))
     for scope in scopes:
         for field in _INHERITED.intersection(scope):
+            value = scope[field]
             # A column called "conversation" may be the messages themselves.
-            is_chat = field == "conversation_id" and isinstance(structured(scope[field]), list)
-            if scope[field] not in (None, "") and not is_chat:
-                found[field] = scope[field]
+            if field == "conversation_id" and isinstance(structured(value), list):
+                continue
+            if type(value) in (dict, list) or (type(value) is str and len(value) > limits.ID_CHARS):
+                value = name(value)  # Shortened once, and not for each message.
+            if value not in (None, ""):
+                found[field] = value
     return found
 
 

@@ -24,9 +24,10 @@ WHOLE_CHARS = 2**21
 _CHUNK_CHARS = 2**16
 # A syntax tree takes up to 500 times its text's size in memory.
 _LITERAL_CHARS = 2**17
-_PYTHON_START = re.compile(r"\[{0,2}\{\s*'")
-# LibreChat nests each message in the one before it, which is length and not depth.
-_CHILDREN, _MOST_NESTED = "children", 2 * limits.HISTORY_MESSAGES
+_PYTHON_START = re.compile(r"[\[{]{1,3}\s*'")
+# LibreChat nests each message in the one before it, which is length and not depth. It may go on
+# to nearly Python's limit on recursion.
+_CHILDREN, _MOST_NESTED = "children", 800
 # Takes what loggers write and orjson refuses: NaN, lone surrogates, raw tabs in strings.
 _LENIENT = json.JSONDecoder(strict=False)
 
@@ -85,7 +86,7 @@ def python_literal(text: str) -> Any:
 
 def read_json_lines(text: TextIO) -> Records:
     for number, line in enumerate(lines(text), 1):
-        if line is None or not line.isspace():
+        if line is None or not (line.isspace() or line.startswith(("//", "```"))):
             yield line_record(f"line {number}", line)
 
 

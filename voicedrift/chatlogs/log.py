@@ -253,6 +253,9 @@ def _detect(head: str, suffix: str, columns: Columns) -> str:
         return "json" if alone or (opens_document and not any(whole[1:3])) else "jsonl"
     if suffix == ".json" or _JSON_START.match(body):
         return "json"
-    if suffix in (".csv", ".tsv") or tables.find_header(head, columns).convincing:
+    if suffix in (".csv", ".tsv"):
         return "csv"
-    return "text"
+    header = tables.find_header(head, columns)
+    # A transcript's title, such as "Chat", reads like the header of one column.
+    is_titled = header.width == 1 and not columns.known(rows[:1]) - {"messages", "conversation_id"}
+    return "csv" if header.convincing and not is_titled else "text"

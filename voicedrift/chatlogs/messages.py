@@ -33,7 +33,8 @@ _ROLES = {
     spelling: role
     for role, spellings in {
         ASSISTANT: "assistant bot chatbot ai gpt chatgpt claude bard bing gemini copilot model llm "
-        "agent character char outbound outgoing ai_message ai_message_chunk bot_message "
+        "agent character char outbound outbound_api outbound_reply "
+        "outgoing ai_message ai_message_chunk bot_message "
         "ai_assistant virtual_assistant virtual_agent assistent asistente assistente asystent "
         "asistan ki ia ассистент бот помощник 助手 助理 机器人 機器人 アシスタント ボット "
         "어시스턴트 챗봇 봇",
@@ -67,7 +68,7 @@ _NOT_PROSE = re.compile(
     r"|(?P<graded>\[(?:PASS|FAIL)\] ?(?:\([\d.]+\) ?)?)"
     r"|(?P<repr>(?:AIMessage\w*|ChatCompletion\w*|Message|Response)\(\w+=|content=['\"]"
     r"|<[\w.]+ (?:object at 0x|\[\d{3}\]>))"
-    r"|(?P<data>\{\s*['\"}]|\[\s*\{|\"(?=.*\\)))"
+    r"|(?P<data>\{\s*['\"}]|\[\s*[]{'\"]|\"(?=.*\\)))"
 )
 _REPR_TEXT = re.compile(r"""\b(?:content|text)=((['"])(?:(?!\2)[^\\]|\\.)*+\2)""")
 _GRADERS_REASON = re.compile(r"\n\n(?:Pass|Fail) Reason:")
@@ -135,7 +136,7 @@ def read_message(item: Any, columns: Columns, default_role: str = OTHER) -> Mess
     if not isinstance(item, dict):
         return Message(UNREADABLE, "", {})
     role = typed_role(item) if "type" in item else None
-    if (role or item.get("type") == "chat") and (inner := langchain_fields(item)):
+    if role and (inner := langchain_fields(item)):
         item = inner
     fields = columns.fields(item)
     if "text" not in fields and "text" in columns.chosen:  # It named the list of messages.
@@ -149,7 +150,11 @@ def read_message(item: Any, columns: Columns, default_role: str = OTHER) -> Mess
 def langchain_fields(item: dict[str, Any]) -> dict[str, Any] | None:
     """The message inside what LangChain's `dumpd` or `messages_to_dict` wrote."""
     inner = item.get("kwargs" if "lc" in item else "data")
-    return inner if isinstance(inner, dict) else None
+    return (
+        inner
+        if isinstance(inner, dict) and not inner.keys().isdisjoint(("content", "message"))
+        else None
+    )
 
 
 def has_failed(fields: Fields) -> bool:
@@ -263,7 +268,7 @@ def typed_role(item: dict[str, Any]) -> str | None:
         kind = path[-1]  # LangChain names the class.
     if not isinstance(kind, str):
         return None
-    if kind == "ChatMessage":
+    if kind == "ChatMessage" or (kind == "chat" and "data" in item):  # Its role is inside.
         return OTHER
     if kind.endswith(("_call", "_tool_use", "_list_tools", "_approval_request")):
         return "tool call"

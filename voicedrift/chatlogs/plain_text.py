@@ -12,21 +12,32 @@ from voicedrift.chatlogs.messages import ASSISTANT, FAILED, USER, role_of
 from voicedrift.chatlogs.records import Broken, Record, Records
 from voicedrift.errors import InvalidInput
 
-_CLOCK = r"\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?:\s?[AaPp]\.?[Mm]\b\.?)?(?:Z| ?UTC| ?[+-]\d\d:?\d\d)?"
-_DAY = r"(?:\d{1,4}[./-]\d\d?[./-]\d{1,4}|(?:\d\d? )?[A-Z][a-z]{2,8},? (?:\d\d?,? )?\d{4})"
-_TIME = rf"{_DAY}(?:(?:T|,? (?:at )?){_CLOCK})?|(?:Today at |Yesterday at )?{_CLOCK}"
-_TIME_FIRST = re.compile(rf"[\[(]?({_TIME})[\])]?(?:[\s|:,–—-]++|$)(?:\[?INFO\]?[\s|:-]++)?")
-_NAME = r"(?P<name>\w[\w.'’@#-]{0,30}+(?: \w[\w.'’-]{0,20}+){0,2}?)(?: said)?"
+_CLOCK = r"\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?:\s?[AaPp]\.?[Mm]\b\.?)?"
+_CLOCK += r"(?:Z| ?UTC| ?GMT| ?[+-]\d\d:?\d\d)?"
+_MONTH = r"(?:Jan|Feb|Ma[ry]|Apr|Ju[nl]|Aug|Sep|Oct|Nov|Dec)[a-z]{0,6}"
+_DAY = r"(?:(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]{0,6},? )?"
+_DAY += rf"(?:\d{{1,4}}[./-]\d\d?[./-]\d{{1,4}}|(?:\d\d? {_MONTH}|{_MONTH} \d\d?),? \d{{4}})"
+_TIME = rf"{_DAY}(?:(?:T|,? (?:at )?){_CLOCK})?|(?:\w+day at |{_MONTH} +\d\d?,? )?{_CLOCK}"
+_TIME_FIRST = re.compile(
+    rf"(?:[\[(]?({_TIME})[\])]?|\[[^]]{{0,40}}\d:\d\d[^]]{{0,20}}\])"
+    r"(?:[\s|:,–—-]++|$)(?:\[?INFO\]?[\s|:-]++)?"
+)
+# \w leaves out the combining marks that many scripts spell with.
+_LETTER = r"[\w.'’@#\u0300-\u036f\u0590-\u065f\u0900-\u0eff-]"
+_NAME = rf"(?P<name>\w{_LETTER}{{0,30}}+(?: \w{_LETTER}{{0,20}}+){{0,2}}?)(?: said)?"
 _ASIDE = rf"(?:[\s,–—-]*+(?:[\[(](?P<aside>[^\n\])]{{1,50}})[\])]|(?P<time>{_TIME})))?"
 _ICON = r"(?:[^\x00-\x7f\w«»“”„‘’—–¿¡「]{1,5} ?)?"
-_BULLET = r"(?:>{1,3} ?|[-*] |\d{1,4}[.)] )?"
+_COLON = r" ?(?:：|:(?!//|\d\d))[*_]{0,2}\s*"
 _MARKED = rf"[*_]{{0,2}}{_ICON}{_NAME}[*_]{{0,2}}{_ASIDE}[*_]{{0,2}}"
 # The ways to name a speaker. A transcript keeps to one, so the others are part of what is said.
 _STYLES = {
     style: re.compile(pattern)
     for style, pattern in {
         "heading": rf"#{{1,6}} {_MARKED}:?[*_]{{0,2}}\s*$",
-        "colon": rf"{_BULLET}{_MARKED} ?(?:：|:(?!//|\d\d))[*_]{{0,2}}\s*",
+        "log": rf"(?=[^:]*[\d\]-])[^:]{{1,80}}[\s\]](?P<name>\w++){_ASIDE}\]?:\s+",
+        "colon": rf"{_MARKED}{_COLON}",
+        "list": rf"(?:>{{1,3}} ?|[-*] |\d{{1,4}}[.)] ){_MARKED}{_COLON}",
+        "rule": rf"[=~-]{{2,}}+ ?{_MARKED} ?[=~-]{{2,}}+\s*$",
         "brackets": rf"{_ICON}[\[<【]{_NAME}[\]>】]{_ASIDE}:?\s*",
         "bold": rf"(?=\*\*){_MARKED}\s*$",
         "line": rf"{_ICON}{_NAME}{_ASIDE}\s*$",
@@ -34,7 +45,7 @@ _STYLES = {
     }.items()
 }
 # Prose takes these forms too, so they need a role's name or a time.
-_WEAK_STYLES = ("line", "dash")
+_WEAK_STYLES = ("line", "dash", "log")
 _SIDES = dict.fromkeys(normalize_all("q question prompt input frage pregunta"), "user")
 _SIDES |= dict.fromkeys(
     normalize_all("a answer response reply output antwort respuesta réponse"), "assistant"
@@ -42,6 +53,9 @@ _SIDES |= dict.fromkeys(
 _NOT_NAMES = re.compile(
     r"(note|tip|hint|step|warning|example|option|summary|important|remember|pros|cons|ps|nb|edit"
     r"|update|sources?|title|date|subject|tldr|)\d*"
+)
+_MARKED_SIDE = re.compile(
+    r"(?:\S*[^\w\s])?(?:(?P<user>user|human|customer)|(?P<bot>assistant|bot|ai))(?:[^\w\s]|$)", re.I
 )
 _RULE = re.compile(r"-{3,}|={3,}|\*{3,}|_{3,}|")
 
@@ -51,6 +65,7 @@ class Label(NamedTuple):
 
     style: str
     name: str
+    #: Empty if the line has a time in a spelling that is not known.
     time: str | None
     end: int
 
@@ -68,16 +83,19 @@ class Transcript:
 
     def __init__(self, file: str, head: str, columns: Columns) -> None:
         self._columns = columns
-        found = [_label(line) for line in head.split("\n")[:2_000] if line.strip()]
+        said = [line for line in head.split("\n")[:2_000] if line.strip()]
+        found = list(map(_label, said))
         labels = [label for label in found if label]
-        opening = {_SIDES.get(normalize(label.name)) for label in labels[:4]}
+        pair = {_SIDES.get(normalize(label.name)) for label in labels}
         #: Whether the sides have names such as Q and A, which are roles only as a pair.
-        self._paired = opening >= {"user", "assistant"} and not any(
-            role_of(label.name) == USER for label in labels
+        self._paired = (
+            pair >= {"user", "assistant"}
+            and any(label and normalize(label.name) in _SIDES for label in found[:10])
+            and not any(role_of(label.name) == USER for label in labels)
         )
         sides = [label for label in labels if self._role(label.name) in (ASSISTANT, USER)]
         self.style = self._style(sides, found)
-        self._timed = all(label.time for label in sides if label.style == self.style)
+        self._timed = all(label.time is not None for label in sides if label.style == self.style)
         own = [
             (label.name, self._role(label.name)) for label in labels if label.style == self.style
         ]
@@ -86,26 +104,28 @@ class Transcript:
         self._names: dict[str, str] = {}
         #: If users go by their own names, any name may be one, except these.
         self._prose: set[str] | None = None
-        if ASSISTANT not in roles:  # A character is whoever answers the user.
-            self._names = {b: b for (_, a), (b, role) in pairwise(own) if a == USER and not role}
-            self.style = self.style if self._names else None
-        elif USER not in roles:  # A user is whoever the assistant answers.
-            asking = {a for (a, role), (_, b) in pairwise(own) if b == ASSISTANT and not role}
-            self._names = dict.fromkeys(filter(_is_name, asking), "user")
-            times = Counter(name for name, _ in own if self.style == "colon")
-            self._prose = {name for name, _ in own if self._names and times[name] < 2}
-        if not self.style and (names := _unknown_speakers(found)):
-            raise InvalidInput(
-                f"{file} is a transcript of {listed(names)}, and does not say which is the "
-                "assistant; pass --assistant NAME (or --format text for one reply a line)."
-            )
+        times = Counter(name for name, role in own if not role and _is_name(name))
+        answering = {b for (_, a), (b, role) in pairwise(own) if a == USER and not role}
+        if ASSISTANT not in roles:  # A character answers the user, or speaks about as often.
+            often = max(2, sum(role == USER for _, role in own) / 2)
+            regular = {name for name in times if times[name] >= often and self.style == "colon"}
+            self._names = {name: name for name in answering | regular}
+            self.style = self.style if answering else None
+        elif USER in roles:  # A person may take over from the assistant.
+            self._names = {name: name for name in answering if times[name] > 1}
+        else:  # A user is whoever the assistant answers.
+            asking = {a for (a, _), (_, b) in pairwise(own) if b == ASSISTANT and times[a]}
+            self._names = dict.fromkeys(asking, "user")
+            self._prose = {x for x in times if asking and (times[x] < 2 or self.style != "colon")}
+        if not self.style:
+            _refuse_two_sides(file, said, found)
 
     def _style(self, sides: list[Label], found: list[Label | None]) -> str | None:
-        for style, count in Counter(label.style for label in sides).most_common(1):
-            asks = any(self._role(label.name) == USER for label in sides)
+        asking = [label for label in sides if self._role(label.name) == USER]
+        for style, count in Counter(label.style for label in asking or sides).most_common(1):
             opens = found[0] and found[0].style == style and (style == "colon" or count > 1)
             # One line in many that starts with "Model:" is a reply like the others.
-            if asks or opens or self._columns.assistants or count > 1 + len(found) / 100:
+            if asking or opens or self._columns.assistants or count > 1 + len(found) / 100:
                 return style
         return None
 
@@ -128,6 +148,8 @@ class Transcript:
             yield _turn(start, turn, said)
 
     def _speaker(self, name: str) -> str:
+        if role_of(unnumbered := name.rstrip("0123456789#_ ")) == USER:  # As in "Visitor 12".
+            return unnumbered
         return _SIDES.get(normalize(name), name) if self._paired else name
 
     def _role(self, name: str) -> str | None:
@@ -138,7 +160,7 @@ class Transcript:
         if not label or label.style != self.style:
             event = self._timed and _TIME_FIRST.match(line[:200])  # Such as "Pat has left".
             return Label("", "system", None, 0) if event else None
-        if self._timed and label.time:
+        if self._timed and label.time is not None:
             return label
         role = self._role(label.name)
         # A reply may have a section called "Reasoning" or "Error".
@@ -150,20 +172,37 @@ class Transcript:
 
 
 def _label(line: str) -> Label | None:
-    start = line[:200].lstrip("\ufeff \t")
+    start = line[:200].replace("\xa0", " ").lstrip("\ufeff \t")
     stamp = _TIME_FIRST.match(start)
     for style, pattern in _STYLES.items():
         if found := pattern.match(start, stamp.end() if stamp else 0):
             aside = found["aside"] if re.fullmatch(_TIME, found["aside"] or "") else None
             time = stamp[1] if stamp else found["time"] or aside
-            if time or style not in _WEAK_STYLES or role_of(found["name"]):
+            is_timed = (stamp or time) and style != "log"
+            if is_timed or style not in _WEAK_STYLES or role_of(found["name"]):
                 end = found.end() + len(line[:200]) - len(start)
-                return Label(style, found["name"], time, end)
+                return Label(style, found["name"], time or ("" if stamp else None), end)
     return None
 
 
 def _is_name(name: str) -> bool:
     return not _NOT_NAMES.fullmatch(normalize(name))
+
+
+def _refuse_two_sides(file: str, said: list[str], found: list[Label | None]) -> None:
+    otherwise = "or --format text for one reply a line"
+    if names := _unknown_speakers(found):
+        raise InvalidInput(
+            f"{file} is a transcript of {listed(names)}, and does not say which is the "
+            f"assistant; pass --assistant NAME ({otherwise})."
+        )
+    marks = Counter(mark.lastgroup for line in said if (mark := _MARKED_SIDE.match(line[:60])))
+    asking = sum(role_of(label.name) == USER for label in found if label)
+    if 20 * max(asking, marks.total() * (len(marks) == 2)) > len(said):
+        raise InvalidInput(
+            f"{file} holds both sides of a chat in a layout that is not known; start each turn "
+            f"with 'User:' or 'Assistant:', or give a table a header ({otherwise})."
+        )
 
 
 def _unknown_speakers(found: list[Label | None]) -> list[str]:
@@ -179,7 +218,7 @@ def _unknown_speakers(found: list[Label | None]) -> list[str]:
         # Replies may open with stage directions, such as "[laughs]".
         if not changes or (style == "brackets" and main[0].islower() and not labels[0].time):
             continue
-        opens = labels[0] in found[:2] and (changes > 1 or style == "colon")
+        opens = style == "heading" or (labels[0] in found[:2] and (changes > 1 or style == "colon"))
         every_line = len(labels) == len(found)
         if every_line or (opens and 5 * len(turns) > len(found)) or changes > 2 + len(turns) / 2:
             return [name for name, _ in times.most_common(8)]

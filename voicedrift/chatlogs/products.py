@@ -226,12 +226,13 @@ def _ai_studio(chat: Fields, position: str, context: Context) -> Replies:
             "reasoning" if chunk.get("isThought") else role_of(chunk.get("role")),
             chunk.get("text") or chunk.get("parts"),
             timestamp=chunk.get("createTime"),
-            model=at(chat, "runSettings", "model"),
             error=chunk.get("errorMessage"),
         )
         for chunk in objects(at(chat, "chunkedPrompt", "chunks"))
     )
-    yield from read_chat(messages, chat, position, context)
+    yield from read_chat(
+        messages, chat | {"model": at(chat, "runSettings", "model")}, position, context
+    )
 
 
 @product(
@@ -272,12 +273,18 @@ def _langchain(item: Fields, position: str, context: Context) -> Replies:
     yield from read_in_turn(message, position, context)
 
 
+_ACTIVITY_TYPE = re.compile(
+    r"message(Update|Delete|Reaction)?|\w+Update|endOfConversation|event|invoke\w*|trace|typing"
+    r"|delay|handoff|suggestion|command\w*|ping"
+)
+
+
 @product(
     "Bot Framework transcript",
     "recipient conversation channelId",
     lambda activity: (
-        isinstance(activity.get("type"), str)
-        and (isinstance(activity.get("from"), dict) or "membersAdded" in activity)
+        _ACTIVITY_TYPE.fullmatch(str(activity.get("type"))[:50])
+        and (isinstance(activity.get("from"), dict) or activity["type"] != "message")
     ),
 )
 def _bot_framework(activity: Fields, position: str, context: Context) -> Replies:
@@ -293,22 +300,20 @@ def _bot_framework(activity: Fields, position: str, context: Context) -> Replies
         yield Broken(position, "its sender has no role; pass --assistant with the bot's name or id")
 
 
-_RASA_EVENT = re.compile(
-    r"user|bot|slot|restart|rewind|undo|pause|resume|followup|export|stack|entities|agent|form"
-    r"|reminder|\w*(action|session|flow|loop|featurization|slots|reminder|agent_|form_)\w*"
-)
+def _is_rasa(record: Fields) -> bool:
+    kind = record.get("event") or record.get("type_name")
+    # Apps add events of their own, but only the two sides' events have a text.
+    return isinstance(kind, str) and bool(
+        role_of(kind) or "text" not in USUAL.fields(record) or "value" in record
+    )
 
 
-@product(
-    "Rasa tracker",
-    "sender_id",
-    lambda event: _RASA_EVENT.fullmatch(str(event.get("event") or event.get("type_name"))[:50]),
-)
+@product("Rasa tracker", "sender_id", _is_rasa)
 def _rasa(record: Fields, position: str, context: Context) -> Replies:
     # The SQL tracker store keeps each event as JSON in a column.
     event = record if "event" in record else record.get("data")
-    role = {"bot": ASSISTANT, "user": USER}.get(str(at(event, "event")))
-    if role and (text := at(event, "text")):
+    role = role_of(at(event, "event"))
+    if role and (text := at(event, "text") or USUAL.fields(record).get("text")):
         own = {"text": text, "conversation_id": record["sender_id"]}
         message = with_content(role, {}, context.columns.fields(record) | own)
         yield from read_in_turn(message, position, context)
@@ -318,7 +323,7 @@ def _rasa(record: Fields, position: str, context: Context) -> Replies:
 
 @product("Telegram export", "messages", lambda chat: chat.get("type") == "bot_chat")
 def _telegram(chat: Fields, position: str, context: Context) -> Replies:
-    bot = f"user{chat.get('id')}"
+    bot = f"user{name(chat.get('id'))}"
     messages = (
         with_content(ASSISTANT if item.get("from_id") == bot else USER, {}, USUAL.fields(item))
         for item in objects(chat["messages"])
@@ -396,8 +401,9 @@ def _langsmith(run: Fields, position: str, context: Context) -> Replies:
     """A trace's reply is its root run's output; in a log where none has one, its LLM runs'."""
     parent = name(run.get("parent_run_id"))
     trace = name(run.get("trace_id")) or parent or name(run.get("id")) or position
-    is_root = run["run_type"] == "chain" and not parent
-    if not is_root and (run["run_type"] != "llm" or (parent and context.roots_reply)):
+    kind = normalize(str(run["run_type"]))
+    is_root = kind == "chain" and not parent
+    if not is_root and (kind != "llm" or (parent and context.roots_reply)):
         context.skipped["inner step"] += 1
     else:
         metadata = at(run, "extra", "metadata")

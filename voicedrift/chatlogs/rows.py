@@ -32,6 +32,7 @@ from voicedrift.chatlogs.messages import (
     OTHER,
     UNREADABLE,
     USER,
+    Message,
     message_list,
     role_of,
     side,
@@ -60,7 +61,11 @@ _SIDE_VALUES = set(
         "in out sent received q a question answer request response prompt reply input output"
     )
 )
-_TRANSCRIPT = re.compile(r"^\W{0,3}(\w{1,20})\W{0,2}:", re.MULTILINE)
+_LABEL = re.compile(r"^\W{0,3}(\w{1,20})[*\]]{0,2}:\**\s", re.MULTILINE)
+BOTH_SIDES = (
+    "its text holds a whole conversation; export a row for each message, "
+    "or for a list of messages pass --column role=KEY"
+)
 
 
 class UnknownSide(InvalidInput):
@@ -100,7 +105,10 @@ class Rows:
             or normalize(role or "") == "speaker"
             or (text not in _REPLY and (bool(role) or USER in roles))
         )
-        if self._has_roles and self._unsure and all(flag(each) is not None for each in speakers):
+        are_codes = all(
+            flag(each) is not None or normalize(str(each)) in _SIDE_VALUES for each in speakers
+        )
+        if self._has_roles and self._unsure and are_codes:
             raise _unknown_side(file, str(role), speakers)
         is_exchange = text in _TEXT - _MESSAGE or all(fields.get("prompt") for fields in found)
         if not (self._has_roles or is_exchange or "role" in given.chosen):
@@ -125,11 +133,10 @@ class Rows:
         if self._has_roles:
             message = with_content(self._role(fields, position, context), row, fields)
             given = "turn" in context.columns.chosen  # Otherwise it may count the user's turns too.
-        elif _holds_both_sides(fields.get("text")):
-            problem = "its text holds a whole conversation; export a row for each message"
-            return iter([Broken(position, f"{problem}, or pass --column role=KEY for a list")])
         else:
-            message, given = with_content(ASSISTANT, row, fields), True
+            message, given = unattributed(row, fields), True
+        if message.role == BOTH_SIDES:
+            return iter([Broken(position, BOTH_SIDES)])
         if message.role == UNREADABLE:
             column = quoted(self._columns.chosen["text"])
             return iter([Broken(position, f"it has no readable text under {column}")])
@@ -155,19 +162,25 @@ class Rows:
         return role or (ASSISTANT if self._named and fields["persona"] else OTHER)
 
 
-def _holds_both_sides(text: Any) -> bool:
-    """Whether a cell is a transcript, or a list of messages whose roles were not found."""
-    if type(text) is str and not text.startswith("[{"):
-        if ":" not in text[:26]:
-            return False
-        roles = [role_of(label) for label in _TRANSCRIPT.findall(text)]
-        return USER in roles[:2] and ASSISTANT in roles
-    items = structured(text)
-    return (
-        isinstance(items, list)
-        and len(items) > 1
-        and all(isinstance(item, dict) and len(item) > 1 and "type" not in item for item in items)
-    )
+def unattributed(row: Fields, fields: Fields) -> Message:
+    """The message of a record that has no role: a reply, unless its own text says otherwise."""
+    text = fields.get("text")
+    if type(text) is not str or text.startswith("[{"):
+        items = structured(text)
+        if isinstance(items, list) and sum(map(_is_message, items)) > 1:
+            return Message(BOTH_SIDES, "", fields)
+    elif ":" in text[:26] and (label := _LABEL.match(text)):
+        roles = [role_of(word) for word in _LABEL.findall(text)]
+        if roles[0] and USER in roles and ASSISTANT in roles:
+            return Message(BOTH_SIDES, "", fields)
+        if roles[0] == USER or label[1].casefold() in ("assistant", "bot", "ai"):
+            return with_content(str(roles[0]), row, fields | {"text": text[label.end() :]})
+    return with_content(ASSISTANT, row, fields)
+
+
+def _is_message(item: Any) -> bool:
+    """A part of one message has a type, or nothing but its text."""
+    return isinstance(item, dict) and len(item) > 1 and "type" not in item
 
 
 def _cells(sample: list[Fields]) -> Cells:
@@ -214,17 +227,22 @@ def _role_column(sample: list[Fields], cells: Cells, columns: Columns) -> str | 
 
 def _refuse_two_sides(file: str, sample: list[Fields], columns: Columns) -> None:
     """Raise if a column that is not understood seems to say who wrote each row."""
+    chats = [name(columns.fields(row).get("conversation_id")) for row in sample]
     for key, cells in _spare_cells(sample, columns).items():
         values = [name(cell) or "" for cell in cells]
         times = Counter(values + [""] * (len(cells) < len(sample)))
         words, title = times.keys() - {""}, normalize(key.rpartition(".")[2])
         roles = {role_of(value) for value in times}
         is_side = _SIDE_NAME.fullmatch(title) or (len(words) == 2 and title in _SPEAKER_NAMES)
+        is_coded = title.endswith(("type", "kind")) and all(map(str.isdigit, words))
         if (
-            (len(words) > 1 and is_side)
+            (len(words) > 1 and (is_side or is_coded))
             or (len(roles) > 1 and roles & {ASSISTANT, USER})
             or len({normalize(word) for word in words} & _SIDE_VALUES) > 1
-            or (len(cells) == len(sample) and _takes_turns(values, times))
+            or (
+                len(cells) == len(sample)
+                and (_takes_turns(values, times) or _opens_chats(values, chats))
+            )
         ):
             raise _unknown_side(file, key, times)
 
@@ -237,6 +255,17 @@ def _takes_turns(values: list[str], times: Counter[str]) -> bool:
     return (
         len(values) >= fewest and count >= 0.4 * len(values) and changes >= 0.6 * (len(values) - 1)
     )
+
+
+def _opens_chats(values: list[str], chats: list[str | None]) -> bool:
+    """Whether, of two values, one opens every conversation and comes back after the other."""
+    runs: dict[str | None, list[str]] = {}
+    for chat, value in zip(chats, values, strict=True):
+        if runs.setdefault(chat, [])[-1:] != [value]:
+            runs[chat].append(value)
+    returning = sum(len(run) > 2 for run in runs.values())
+    is_one_opener = len({run[0] for run in runs.values()}) == 1
+    return len(set(values)) == 2 and is_one_opener and returning > max(1, len(runs) / 2)
 
 
 def _unknown_side(file: str, column: str, values: Counter[Any]) -> UnknownSide:

@@ -22,11 +22,10 @@ from voicedrift.chatlogs.messages import (
     has_failed,
     message_list,
     typed_role,
-    with_content,
 )
 from voicedrift.chatlogs.products import PRODUCTS, Product
 from voicedrift.chatlogs.records import Broken, Record, Records, Replies
-from voicedrift.chatlogs.rows import Rows, UnknownSide
+from voicedrift.chatlogs.rows import BOTH_SIDES, Rows, UnknownSide, unattributed
 from voicedrift.errors import InvalidInput
 
 Reader = Callable[[str, Context], Replies]
@@ -44,9 +43,11 @@ class Shapes:
         values = [record.value for record in head if isinstance(record, Record)]
         flat = [v for v in values if isinstance(v, dict) and not reader_for(v, context)]
         self._mixed = len(flat) < len(values)
+        # In a product's export, a record of no known kind may well be the user's.
+        self._is_export = 2 * len(flat) < len(values) and any(map(_product, values))
         self._rows: Rows | None = None
         try:
-            self._rows = Rows(flat, context) if flat else None
+            self._rows = Rows(flat, context) if flat and not self._is_export else None
         except InvalidInput as error:
             # Among records of a known shape, a stray one is only a broken record.
             if not self._mixed or isinstance(error, UnknownSide):
@@ -68,6 +69,8 @@ class Shapes:
             if has_failed(context.columns.fields(value)):
                 context.skipped[FAILED] += 1
                 return iter(())
+            if self._is_export:
+                return iter([Broken(position, "it is not of the same kind as the other records")])
             try:
                 self._rows = Rows([value], context)
             except InvalidInput:
@@ -141,11 +144,11 @@ def _named(format: str, reader: Reader, position: str, context: Context) -> Repl
 
 
 def _read_string(text: str, position: str, context: Context) -> Replies:
-    role, text, fields = with_content(ASSISTANT, {}, {"text": text})
+    role, text, fields = unattributed({}, {"text": text})
     if role == ASSISTANT:
         yield context.reply(text, position, fields)
-    elif role == UNREADABLE:
-        yield Broken(position, "it is data that is cut off, or a printed object")
+    elif role in (UNREADABLE, BOTH_SIDES):
+        yield Broken(position, role if role == BOTH_SIDES else "it is cut-off data or an object")
     else:
         context.skipped[role] += 1
 
