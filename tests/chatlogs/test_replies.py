@@ -25,7 +25,7 @@ def test_what_a_program_wrote_in_a_replys_place_is_skipped(read, cell, reason):
     "mark", [{"error": True}, {"error": "Busy"}, {"status": "error"}, {"status_code": 503}]
 )
 def test_a_row_that_is_marked_as_failed_is_skipped(read, mark):
-    fine = [{"error": "false"}, {"error": "NULL"}, {"error": None}, {"status": 200}]
+    fine = [{"error": "false"}, {"error": "NULL"}, {"error": 0.25}, {"status": 200}]
     result = read([{"text": "Sorry", **mark}, *({"text": "Ahoy", **each} for each in fine)])
     assert (result.texts, result.log.skipped) == (["Ahoy"] * 4, {"failed request": 1})
 

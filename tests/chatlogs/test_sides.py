@@ -179,3 +179,14 @@ def test_a_side_that_speaks_several_times_a_turn_is_still_a_side(read):
     records = [{"chat_id": chat, "x": x, "text": "Ahoy"} for chat in "cd" for x in "abbbbabbbb"]
     with pytest.raises(InvalidInput, match="--column role=x"):
         read(records)
+
+
+def test_a_time_in_a_reply_starts_no_turn_and_an_event_is_no_part_of_a_reply(read):
+    reply = "Ferries:\n9:30 - Dover: calm\n10:15 from the pier"
+    assert read(f"[09:00] User: Hi\n[09:01] Bot: {reply}\n[09:02] Pat has left\n").texts == [reply]
+
+
+def test_an_assistants_value_finds_its_column_or_asks_for_it(read):
+    assert read("id,side,text\n1,0,Hi\n2,1,Ahoy\n", assistants=["1"]).texts == ["Ahoy"]
+    with pytest.raises(InvalidInput, match="'stars' or 'side'"):
+        read("stars,side,text\n1,0,Hi\n2,1,Ahoy\n", assistants=["1"])

@@ -57,6 +57,8 @@ _STYLED_PARTS = re.compile(
     r"|mention\w*|\w+tag|\w*emoji|email|phone|bot_command|bank_card"
 )
 _PROSE_PARTS = ("markdown", "mrkdwn", "plain_text", "paragraph", "rich_text", "rich_text_section")
+# A fraction under "error" is a measurement.
+_NO_ERROR = re.compile(r"none|ok|no error|-|\[]|\{}|-?\d*\.\d*[1-9]\d*", re.IGNORECASE)
 _FAILED_STATUS = re.compile(r"error|errored|failed|time[d _]*out|[45]\d\d(\.0)?", re.IGNORECASE)
 # What programs write in a reply's place. The group that matches says what it is.
 _NOT_PROSE = re.compile(
@@ -158,8 +160,9 @@ def langchain_fields(item: dict[str, Any]) -> dict[str, Any] | None:
 
 
 def has_failed(fields: Fields) -> bool:
-    if (error := fields.get("error")) and flag(error) is not False and name(error) != "-":
-        return not isinstance(error, str | float) or str(error).strip() not in MISSING
+    error = str(fields.get("error") or "")[:50].strip()
+    if error not in MISSING and flag(error) is not False and not _NO_ERROR.fullmatch(error):
+        return True
     return "status" in fields and bool(_FAILED_STATUS.fullmatch(str(fields["status"])))
 
 

@@ -95,7 +95,11 @@ class Transcript:
         )
         sides = [label for label in labels if self._role(label.name) in (ASSISTANT, USER)]
         self.style = self._style(sides, found)
-        self._timed = all(label.time is not None for label in sides if label.style == self.style)
+        turns = [(line, x) for line, x in zip(said, found, strict=True) if x and self._role(x.name)]
+        #: If every turn has a time: how those that come first are written.
+        self._stamps: set[str] = set()
+        if all(label.time is not None for _, label in turns if label.style == self.style):
+            self._stamps = {_stamp_layout(line) for line, x in turns if x.style == self.style}
         own = [
             (label.name, self._role(label.name)) for label in labels if label.style == self.style
         ]
@@ -157,10 +161,11 @@ class Transcript:
 
     def _turn_start(self, line: str) -> Label | None:
         label = _label(line)
+        stamp = _stamp_layout(line) if self._stamps else None
         if not label or label.style != self.style:
-            event = self._timed and _TIME_FIRST.match(line[:200])  # Such as "Pat has left".
-            return Label("", "system", None, 0) if event else None
-        if self._timed and label.time is not None:
+            is_event = stamp and stamp in self._stamps  # Such as "Pat has left".
+            return Label("", "system", None, 0) if is_event else None
+        if label.time is not None and stamp in self._stamps:
             return label
         role = self._role(label.name)
         # A reply may have a section called "Reasoning" or "Error".
@@ -183,6 +188,12 @@ def _label(line: str) -> Label | None:
                 end = found.end() + len(line[:200]) - len(start)
                 return Label(style, found["name"], time or ("" if stamp else None), end)
     return None
+
+
+def _stamp_layout(line: str) -> str:
+    """The punctuation of the time that starts a line, which tells it from a time in a reply."""
+    stamp = _TIME_FIRST.match(line[:200])
+    return re.sub(r"[\w\s]", "", stamp[0]) if stamp else ""
 
 
 def _is_name(name: str) -> bool:

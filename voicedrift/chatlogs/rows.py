@@ -215,13 +215,20 @@ def _role_column(sample: list[Fields], cells: Cells, columns: Columns) -> str | 
     """The column whose values are roles, or failing that, whose name says so."""
     by_name = [key for key in cells if normalize(key) in _ROLE]
     by_name.sort(key=lambda key: _ROLE.index(normalize(key)))
-    for key, values in (
-        {key: cells[key] for key in by_name} | cells | _spare_cells(sample, columns)
-    ).items():
+    # A value given as `--assistant`, such as 1, may also stand in a column of ids or scores.
+    others = ({} if columns.assistants else cells) | _spare_cells(sample, columns)
+    fitting = []
+    for key, values in ({key: cells[key] for key in by_name} | others).items():
         roles = [side({"role": value}, columns) for value in values if value not in (None, "")]
         mostly_sides = USER in roles and 2 * roles.count(None) <= len(roles)
         if ASSISTANT in roles and (key in by_name or mostly_sides):
-            return key
+            fitting.append(key)
+    if len(fitting) > 1 and columns.assistants and fitting[0] not in by_name:
+        raise UnknownSide(
+            f"--assistant could be a value of {listed(fitting, ' or ')}; pass --column role=NAME."
+        )
+    if fitting:
+        return fitting[0]
     return next((key for key in by_name if any(v not in (None, "") for v in cells[key])), None)
 
 
