@@ -57,6 +57,7 @@ _NOT_NAMES = re.compile(
 _MARKED_SIDE = re.compile(
     r"(?:\S*[^\w\s])?(?:(?P<user>user|human|customer)|(?P<bot>assistant|bot|ai))(?:[^\w\s]|$)", re.I
 )
+_COLOUR = re.compile(r"\x1b\[[\d;]{0,30}m")  # As in a chat saved from a terminal.
 _RULE = re.compile(r"-{3,}|={3,}|\*{3,}|_{3,}|")
 
 
@@ -83,7 +84,7 @@ class Transcript:
 
     def __init__(self, file: str, head: str, columns: Columns) -> None:
         self._columns = columns
-        said = [line for line in head.split("\n")[:2_000] if line.strip()]
+        said = [line for line in _COLOUR.sub("", head).split("\n")[:2_000] if line.strip()]
         found = list(map(_label, said))
         labels = [label for label in found if label]
         pair = {_SIDES.get(normalize(label.name)) for label in labels}
@@ -138,7 +139,7 @@ class Transcript:
         for number, line in enumerate(lines(text), 1):
             if line is None:
                 yield Broken(f"line {number}", TOO_LONG)
-            elif label := self._turn_start(line):
+            elif label := self._turn_start(line := _COLOUR.sub("", line)):
                 if size:
                     yield _turn(start, turn, said)
                 start, said, size = number, [line[label.end :]], len(line)
