@@ -1,14 +1,74 @@
-"""Plain text: one reply a line, or a transcript whose turns start with "User:" and the like."""
+"""Plain text: one reply a line, or a transcript whose turns start with their speaker."""
 
 import re
-from typing import TextIO
+from collections import Counter
+from itertools import pairwise
+from typing import NamedTuple, TextIO
 
 from voicedrift import limits
-from voicedrift.chatlogs.decoding import NOT_DECODED, TOO_LONG, UNDECODED, lines
-from voicedrift.chatlogs.messages import ASSISTANT, USER, role_of
+from voicedrift.chatlogs.fields import Columns, listed, normalize, normalize_all
+from voicedrift.chatlogs.files import NOT_DECODED, TOO_LONG, UNDECODED, lines
+from voicedrift.chatlogs.messages import ASSISTANT, FAILED, USER, role_of
 from voicedrift.chatlogs.records import Broken, Record, Records
+from voicedrift.errors import InvalidInput
 
-_SPEAKER = re.compile(r"\**(\w[\w .-]{0,30})\**:\**(?:\s+|$)")
+_CLOCK = r"\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?:\s?[AaPp]\.?[Mm]\b\.?)?"
+_CLOCK += r"(?:Z| ?UTC| ?GMT| ?[+-]\d\d:?\d\d)?"
+_MONTH = r"(?:Jan|Feb|Ma[ry]|Apr|Ju[nl]|Aug|Sep|Oct|Nov|Dec)[a-z]{0,6}"
+_DAY = r"(?:(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]{0,6},? )?"
+_DAY += rf"(?:\d{{1,4}}[./-]\d\d?[./-]\d{{1,4}}|(?:\d\d? {_MONTH}|{_MONTH} \d\d?),? \d{{4}})"
+_TIME = rf"{_DAY}(?:(?:T|,? (?:at )?){_CLOCK})?|(?:\w+day at |{_MONTH} +\d\d?,? )?{_CLOCK}"
+_TIME_FIRST = re.compile(
+    rf"(?:[\[(]?({_TIME})[\])]?|\[[^]]{{0,40}}\d:\d\d[^]]{{0,20}}\])"
+    r"(?:[\s|:,–—-]++|$)(?:\[?INFO\]?[\s|:-]++)?"
+)
+# \w leaves out the combining marks that many scripts spell with.
+_LETTER = r"[\w.'’@#\u0300-\u036f\u0590-\u065f\u0900-\u0eff-]"
+_NAME = rf"(?P<name>\w{_LETTER}{{0,30}}+(?: \w{_LETTER}{{0,20}}+){{0,2}}?)(?: said)?"
+_ASIDE = rf"(?:[\s,–—-]*+(?:[\[(](?P<aside>[^\n\])]{{1,50}})[\])]|(?P<time>{_TIME})))?"
+_ICON = r"(?:[^\x00-\x7f\w«»“”„‘’—–¿¡「]{1,5} ?)?"
+_COLON = r" ?(?:：|:(?!//|\d\d))[*_]{0,2}\s*"
+_MARKED = rf"[*_]{{0,2}}{_ICON}{_NAME}[*_]{{0,2}}{_ASIDE}[*_]{{0,2}}"
+# The ways to name a speaker. A transcript keeps to one, so the others are part of what is said.
+_STYLES = {
+    style: re.compile(pattern)
+    for style, pattern in {
+        "heading": rf"#{{1,6}} {_MARKED}:?[*_]{{0,2}}\s*$",
+        "log": rf"(?=[^:]*[\d\]-])[^:]{{1,80}}[\s\]](?P<name>\w++){_ASIDE}\]?:\s+",
+        "colon": rf"{_MARKED}{_COLON}",
+        "list": rf"(?:>{{1,3}} ?|[-*] |\d{{1,4}}[.)] ){_MARKED}{_COLON}",
+        "rule": rf"[=~-]{{2,}}+ ?{_MARKED} ?[=~-]{{2,}}+\s*$",
+        "brackets": rf"{_ICON}[\[<【]{_NAME}[\]>】]{_ASIDE}:?\s*",
+        "bold": rf"(?=\*\*){_MARKED}\s*$",
+        "line": rf"{_ICON}{_NAME}{_ASIDE}\s*$",
+        "dash": rf"{_NAME}{_ASIDE}(?:\t| [–—|-] | ?> )\s*",
+    }.items()
+}
+# Prose takes these forms too, so they need a role's name or a time.
+_WEAK_STYLES = ("line", "dash", "log")
+_SIDES = dict.fromkeys(normalize_all("q question prompt input frage pregunta"), "user")
+_SIDES |= dict.fromkeys(
+    normalize_all("a answer response reply output antwort respuesta réponse"), "assistant"
+)
+_NOT_NAMES = re.compile(
+    r"(note|tip|hint|step|warning|example|option|summary|important|remember|pros|cons|ps|nb|edit"
+    r"|update|sources?|title|date|subject|tldr|)\d*"
+)
+_MARKED_SIDE = re.compile(
+    r"(?:\S*[^\w\s])?(?:(?P<user>user|human|customer)|(?P<bot>assistant|bot|ai))(?:[^\w\s]|$)", re.I
+)
+_COLOUR = re.compile(r"\x1b\[[\d;]{0,30}m")  # As in a chat saved from a terminal.
+_RULE = re.compile(r"-{3,}|={3,}|\*{3,}|_{3,}|")
+
+
+class Label(NamedTuple):
+    """The start of a line that may name a speaker."""
+
+    style: str
+    name: str
+    #: Empty if the line has a time in a spelling that is not known.
+    time: str | None
+    end: int
 
 
 def read_plain_text(text: TextIO) -> Records:
@@ -19,38 +79,168 @@ def read_plain_text(text: TextIO) -> Records:
             yield Record(f"line {number}", reply)
 
 
-def transcript_speakers(head: str) -> set[str]:
-    """Who speaks in a transcript; nobody if the text is not one."""
-    starts = [found[1] for line in head.split("\n") if (found := _SPEAKER.match(line))]
-    roles = [role_of(name) for name in starts]
-    known = {name for name, role in zip(starts, roles, strict=True) if role}
-    if USER not in roles:
-        return set()
-    if ASSISTANT in roles:
-        return known
-    # A character goes by its own name, and is whoever answers the user.
-    answering = {name for role, name in zip(roles, starts[1:], strict=False) if role == USER}
-    return known | answering if answering - known else set()
+class Transcript:
+    """How a text names its speakers, judged from its head. `style` is None if it names none."""
+
+    def __init__(self, file: str, head: str, columns: Columns) -> None:
+        self._columns = columns
+        said = [line for line in _COLOUR.sub("", head).split("\n")[:2_000] if line.strip()]
+        found = list(map(_label, said))
+        labels = [label for label in found if label]
+        pair = {_SIDES.get(normalize(label.name)) for label in labels}
+        #: Whether the sides have names such as Q and A, which are roles only as a pair.
+        self._paired = (
+            pair >= {"user", "assistant"}
+            and any(label and normalize(label.name) in _SIDES for label in found[:10])
+            and not any(role_of(label.name) == USER for label in labels)
+        )
+        sides = [label for label in labels if self._role(label.name) in (ASSISTANT, USER)]
+        self.style = self._style(sides, found)
+        turns = [(line, x) for line, x in zip(said, found, strict=True) if x and self._role(x.name)]
+        #: If every turn has a time: how those that come first are written.
+        self._stamps: set[str] = set()
+        if all(label.time is not None for _, label in turns if label.style == self.style):
+            self._stamps = {_stamp_layout(line) for line, x in turns if x.style == self.style}
+        own = [
+            (label.name, self._role(label.name)) for label in labels if label.style == self.style
+        ]
+        roles = {role for _, role in own}
+        #: The characters or users who go by their own names, with what to call each.
+        self._names: dict[str, str] = {}
+        #: If users go by their own names, any name may be one, except these.
+        self._prose: set[str] | None = None
+        times = Counter(name for name, role in own if not role and _is_name(name))
+        answering = {b for (_, a), (b, role) in pairwise(own) if a == USER and not role}
+        if ASSISTANT not in roles:  # A character answers the user, or speaks about as often.
+            often = max(2, sum(role == USER for _, role in own) / 2)
+            regular = {name for name in times if times[name] >= often and self.style == "colon"}
+            self._names = {name: name for name in answering | regular}
+            self.style = self.style if answering else None
+        elif USER in roles:  # A person may take over from the assistant.
+            self._names = {name: name for name in answering if times[name] > 1}
+        else:  # A user is whoever the assistant answers.
+            asking = {a for (a, _), (_, b) in pairwise(own) if b == ASSISTANT and times[a]}
+            self._names = dict.fromkeys(asking, "user")
+            self._prose = {x for x in times if asking and (times[x] < 2 or self.style != "colon")}
+        if not self.style:
+            _refuse_two_sides(file, said, found)
+
+    def _style(self, sides: list[Label], found: list[Label | None]) -> str | None:
+        asking = [label for label in sides if self._role(label.name) == USER]
+        for style, count in Counter(label.style for label in asking or sides).most_common(1):
+            opens = found[0] and found[0].style == style and (style == "colon" or count > 1)
+            # One line in many that starts with "Model:" is a reply like the others.
+            if asking or opens or self._columns.assistants or count > 1 + len(found) / 100:
+                return style
+        return None
+
+    def read(self, text: TextIO) -> Records:
+        start, turn, said, size = 1, {"speaker": "system"}, [""], 0  # First comes a title.
+        for number, line in enumerate(lines(text), 1):
+            if line is None:
+                yield Broken(f"line {number}", TOO_LONG)
+            elif label := self._turn_start(line := _COLOUR.sub("", line)):
+                if size:
+                    yield _turn(start, turn, said)
+                start, said, size = number, [line[label.end :]], len(line)
+                turn = {"speaker": self._names.get(label.name) or self._speaker(label.name)}
+                if label.time and re.match(_DAY, label.time):
+                    turn["timestamp"] = label.time
+            elif size <= 2 * limits.REPLY_CHARS:  # Enough to refuse it as too long.
+                said.append(line)
+                size += len(line)
+        if size:
+            yield _turn(start, turn, said)
+
+    def _speaker(self, name: str) -> str:
+        if role_of(unnumbered := name.rstrip("0123456789#_ ")) == USER:  # As in "Visitor 12".
+            return unnumbered
+        return _SIDES.get(normalize(name), name) if self._paired else name
+
+    def _role(self, name: str) -> str | None:
+        return ASSISTANT if self._columns.is_assistant(name) else role_of(self._speaker(name))
+
+    def _turn_start(self, line: str) -> Label | None:
+        label = _label(line)
+        stamp = _stamp_layout(line) if self._stamps else None
+        if not label or label.style != self.style:
+            is_event = stamp and stamp in self._stamps  # Such as "Pat has left".
+            return Label("", "system", None, 0) if is_event else None
+        if label.time is not None and stamp in self._stamps:
+            return label
+        role = self._role(label.name)
+        # A reply may have a section called "Reasoning" or "Error".
+        is_role = role not in (None, FAILED, "reasoning") and (
+            role in (ASSISTANT, USER) or label.style == "colon" or normalize(label.name) == "system"
+        )
+        is_user = self._prose is not None and label.name not in self._prose and _is_name(label.name)
+        return label if is_role or is_user or label.name in self._names else None
 
 
-def read_transcript(text: TextIO, speakers: set[str]) -> Records:
-    start, speaker, said, size = 1, "system", [""], 0  # What precedes the first turn is a title.
-    for number, line in enumerate(lines(text), 1):
-        if line is None:
-            yield Broken(f"line {number}", TOO_LONG)
-        elif (found := _SPEAKER.match(line)) and (found[1] in speakers or role_of(found[1])):
-            if size:
-                yield _turn(start, speaker, said)
-            start, speaker, said, size = number, found[1], [line[found.end() :]], len(line)
-        elif size <= 2 * limits.REPLY_CHARS:  # Enough to refuse it as too long.
-            said.append(line)
-            size += len(line)
-    if size:
-        yield _turn(start, speaker, said)
+def _label(line: str) -> Label | None:
+    start = line[:200].replace("\xa0", " ").lstrip("\ufeff \t")
+    stamp = _TIME_FIRST.match(start)
+    for style, pattern in _STYLES.items():
+        if found := pattern.match(start, stamp.end() if stamp else 0):
+            aside = found["aside"] if re.fullmatch(_TIME, found["aside"] or "") else None
+            time = stamp[1] if stamp else found["time"] or aside
+            is_timed = (stamp or time) and style != "log"
+            if is_timed or style not in _WEAK_STYLES or role_of(found["name"]):
+                end = found.end() + len(line[:200]) - len(start)
+                return Label(style, found["name"], time or ("" if stamp else None), end)
+    return None
 
 
-def _turn(start: int, speaker: str, said: list[str]) -> Record | Broken:
+def _stamp_layout(line: str) -> str:
+    """The punctuation of the time that starts a line, which tells it from a time in a reply."""
+    stamp = _TIME_FIRST.match(line[:200])
+    return re.sub(r"[\w\s]", "", stamp[0]) if stamp else ""
+
+
+def _is_name(name: str) -> bool:
+    return not _NOT_NAMES.fullmatch(normalize(name))
+
+
+def _refuse_two_sides(file: str, said: list[str], found: list[Label | None]) -> None:
+    otherwise = "or --format text for one reply a line"
+    if names := _unknown_speakers(found):
+        raise InvalidInput(
+            f"{file} is a transcript of {listed(names)}, and does not say which is the "
+            f"assistant; pass --assistant NAME ({otherwise})."
+        )
+    marks = Counter(mark.lastgroup for line in said if (mark := _MARKED_SIDE.match(line[:60])))
+    asking = sum(role_of(label.name) == USER for label in found if label)
+    if 20 * max(asking, marks.total() * (len(marks) == 2)) > len(said):
+        raise InvalidInput(
+            f"{file} holds both sides of a chat in a layout that is not known; start each turn "
+            f"with 'User:' or 'Assistant:', or give a table a header ({otherwise})."
+        )
+
+
+def _unknown_speakers(found: list[Label | None]) -> list[str]:
+    """The names in a text whose lines look like the turns of two or more speakers."""
+    for style in _STYLES:
+        labels = [
+            label for label in found if label and label.style == style and _is_name(label.name)
+        ]
+        times = Counter(label.name for label in labels)
+        main = [name for name, _ in times.most_common(2)]
+        turns = [label.name for label in labels if label.name in main]
+        changes = sum(one != other for one, other in pairwise(turns))
+        # Replies may open with stage directions, such as "[laughs]".
+        if not changes or (style == "brackets" and main[0].islower() and not labels[0].time):
+            continue
+        opens = style == "heading" or (labels[0] in found[:2] and (changes > 1 or style == "colon"))
+        every_line = len(labels) == len(found)
+        if every_line or (opens and 5 * len(turns) > len(found)) or changes > 2 + len(turns) / 2:
+            return [name for name, _ in times.most_common(8)]
+    return []
+
+
+def _turn(start: int, turn: dict[str, str], said: list[str]) -> Record | Broken:
+    while said and _RULE.fullmatch(said[-1].strip()):
+        said.pop()
     text = "".join(said).strip()
     if UNDECODED in text:
         return Broken(f"line {start}", NOT_DECODED)
-    return Record(f"line {start}", {"speaker": speaker, "text": text})
+    return Record(f"line {start}", {**turn, "text": text})
