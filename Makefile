@@ -1,13 +1,36 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Test processes. Tests often wait, so one more than the cores is quickest.
+JOBS ?= 3
+PYTHONS := 3.11 3.12 3.13 3.14
+PLATFORMS := x86_64-manylinux_2_28 aarch64-manylinux_2_28 aarch64-apple-darwin x86_64-pc-windows-msvc
+RESOLVE := $(BIN)/uv pip compile --quiet --only-binary :all: pyproject.toml
 
-.PHONY: demo test lint docs bench accuracy registers chaos local-llm
+.PHONY: demo test test-fast test-lowest wheels lint docs bench accuracy registers chaos local-llm
 
 demo: .venv/.installed
 	@$(BIN)/voicedrift demo
 
 test: lint
-	$(BIN)/pytest
+	$(BIN)/pytest -n $(JOBS)
+
+test-fast: .venv/.installed-dev
+	$(BIN)/pytest -n auto --maxprocesses $(JOBS) --fast -rfE
+
+# The demo and the fast tests, on the oldest releases that pyproject.toml allows.
+test-lowest: .venv/.installed-dev
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv/lowest
+	$(RESOLVE) --resolution lowest-direct > .venv/lowest/pins.txt
+	$(BIN)/uv pip install --quiet --python .venv/lowest -c .venv/lowest/pins.txt --editable '.[dev]'
+	.venv/lowest/bin/voicedrift demo > /dev/null
+	.venv/lowest/bin/pytest -n auto --maxprocesses $(JOBS) --fast -rfE
+
+# Every dependency has a wheel for every supported platform and Python.
+wheels: .venv/.installed-dev
+	@for platform in $(PLATFORMS); do for python in $(PYTHONS); do \
+		echo "$$platform, Python $$python"; \
+		$(RESOLVE) --python-platform $$platform --python-version $$python > /dev/null || exit 1; \
+	done; done
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

@@ -1,6 +1,8 @@
 """Fixtures. `system` and `distributed` run real processes; `configure` and `db` set up this one."""
 
 import os
+import sys
+import threading
 from functools import cache
 from tempfile import TemporaryDirectory
 
@@ -25,9 +27,43 @@ os.environ["VOICEDRIFT_HOME"] = _HOME.name
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
+# The folders with the slowest tests start first, so that no process is left to finish alone.
+_FIRST = ["chaos", "web", "client", "operations", "runs"]
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--fast", action="store_true", help="skip tests that start a server or process"
+    )
+
+
+def pytest_collection_modifyitems(items):
+    """A folder's files stay together, so that each process starts its shared servers once."""
+    rank = {folder: place for place, folder in enumerate(_FIRST)}
+    items.sort(key=lambda item: (rank.get(item.path.parent.name, len(rank)), item.path))
+
+
+def pytest_collection_finish(session):
+    if session.config.option.fast:
+        sys.addaudithook(_skip_servers_and_processes)
+
+
+def _skip_servers_and_processes(event, arguments):
+    """Python calls this before it starts a process or binds a port, so no test needs a mark."""
+    serving = event == "socket.bind" and arguments[1][0] == "127.0.0.1"
+    if (serving or event == "subprocess.Popen") and _in_a_test():
+        pytest.skip("--fast: it starts a server or a process")
+
+
+def _in_a_test():
+    on_main_thread = threading.current_thread() is threading.main_thread()
+    return on_main_thread and "PYTEST_CURRENT_TEST" in os.environ
+
+
 def pytest_sessionfinish(session):
+    """In CI, a skip fails the run. Under xdist, the first process hears of every skip."""
     skipped = session.config.pluginmanager.get_plugin("terminalreporter").stats.get("skipped")
-    if skipped and os.environ.get("CI"):
+    if skipped and os.environ.get("CI") and not session.config.option.fast:
         session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
 

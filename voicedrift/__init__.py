@@ -1,6 +1,7 @@
 """voicedrift keeps chatbots in character."""
 
 from importlib import import_module
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -10,6 +11,10 @@ if TYPE_CHECKING:
     from voicedrift.voice import Fingerprint
 
 __all__ = ["Client", "Fingerprint", "Verdict", "VoicedriftError"]
+
+# In a clone without symbolic links, `models`, `tasks` and `workers` are only in the root.
+if not Path(__file__).with_name("models").is_dir():
+    __path__.append(str(Path(__file__).parents[1]))
 
 _MODULES = {
     "Client": "client",

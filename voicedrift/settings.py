@@ -1,6 +1,5 @@
 """Settings: `VOICEDRIFT_*` variables, and workspace defaults from `voicedrift.toml`."""
 
-import os
 import re
 import tomllib
 from functools import cache
@@ -9,6 +8,7 @@ from typing import Annotated, Literal
 
 from platformdirs import user_data_path
 from pydantic import BaseModel, ConfigDict, Field, SecretStr, ValidationError, field_validator
+from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from voicedrift.errors import BadSetting
 
@@ -107,6 +107,17 @@ class Settings(BaseModel):
         return url
 
 
+class _Environment(BaseSettings, Settings):
+    """The settings as the variables give them. An empty variable counts as unset."""
+
+    model_config = SettingsConfigDict(
+        alias_generator=lambda name: f"VOICEDRIFT_{name.upper()}",
+        case_sensitive=True,
+        env_ignore_empty=True,
+        validate_default=False,
+    )
+
+
 class Workspace(BaseModel):
     """What a persona's contract falls back on."""
 
@@ -118,12 +129,11 @@ class Workspace(BaseModel):
 
 @cache
 def settings() -> Settings:
-    found = {name: os.environ.get(f"VOICEDRIFT_{name.upper()}") for name in Settings.model_fields}
     try:
-        return Settings.model_validate({name: value for name, value in found.items() if value})
+        return _Environment()
     except ValidationError as error:
         name, problem = _first_problem(error)
-        raise BadSetting(f"VOICEDRIFT_{name.upper()} is not valid: {problem}.") from None
+        raise BadSetting(f"{name} is not valid: {problem}.") from None
 
 
 @cache

@@ -10,5 +10,7 @@ from tests.chaos.storm import storm
 def test_nothing_is_lost_or_doubled_under_every_kind_of_fault(embedded):
     with TemporaryDirectory() as folder, Rig(folder, embedded=embedded, quick=True) as rig:
         figures = storm(rig, seed=1, rounds=1, replies=500, per_second=60)
-    assert figures["replies accepted"] >= 500
+    # The audit inside `storm` would also pass a system that fails all its work visibly.
+    assert figures["outcomes"].keys() == {"shipped", "warned", "blocked", "recovered"}
+    assert figures["runs"]["finished"] >= 1
     assert figures["builds"]["finished"] >= 5

@@ -1,5 +1,6 @@
 """A page in the Chromium found on PATH."""
 
+import sys
 from contextlib import contextmanager
 
 from playwright.sync_api import sync_playwright
@@ -21,6 +22,8 @@ _FLAGS = [
 def chromium(**options):
     """`options` are those of Playwright's `new_page`, such as `viewport` and `color_scheme`."""
     path = program("chromium", "chromium")
+    # For `--fast`, which cannot skip the test from inside Playwright's event loop.
+    sys.audit("subprocess.Popen", path, [path], None, None)
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=path, args=_FLAGS)
         try:

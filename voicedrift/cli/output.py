@@ -1,9 +1,9 @@
 """Printing. Results go to standard output, progress and remarks to standard error."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
 
 import click
 
@@ -24,7 +24,8 @@ def say(text: str = "") -> None:
 
 
 def remark(text: str) -> None:
-    click.echo(printable(text), err=True)
+    # Not `err=True`: that would write past a progress bar, which stands in for the stream.
+    click.echo(printable(text), file=sys.stderr)
 
 
 def print_json(result: object) -> None:
@@ -53,15 +54,24 @@ def shorten(text: str, width: int = 80) -> str:
 
 
 @contextmanager
-def progress_bar(title: str) -> Iterator[Any]:
-    """Yields `update(done, total)`. Shown only on a terminal."""
-    from tqdm import tqdm
+def progress_bar(title: str) -> Iterator[Callable[[int, int | None], None]]:
+    """Yields `update(done, total)`. Shown only on a terminal, below any remarks."""
+    if not sys.stderr.isatty():
+        yield lambda done, total: None
+        return
 
-    with tqdm(desc=printable(title), unit=" replies", disable=None, leave=False) as bar:
+    from rich import progress
+    from rich.console import Console
 
-        def update(done: int, total: int | None) -> None:
-            bar.total = total
-            if done == bar.n or not bar.update(done - bar.n):
-                bar.refresh()
-
-        yield update
+    with progress.Progress(
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.MofNCompleteColumn(),
+        "replies",
+        progress.TimeRemainingColumn(),
+        console=Console(stderr=True),
+        transient=True,
+        redirect_stdout=False,
+    ) as bar:
+        task = bar.add_task(printable(title), total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)

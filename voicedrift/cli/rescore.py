@@ -11,7 +11,7 @@ import click
 
 from voicedrift.cli import ages, run_files
 from voicedrift.cli.log_options import log_options, open_with, pairs
-from voicedrift.cli.output import BLOCKED, json_option, print_json, printable, remark
+from voicedrift.cli.output import BLOCKED, json_option, print_json, remark
 from voicedrift.cli.run_summary import print_findings, print_preview, replies
 from voicedrift.text import storable
 
@@ -129,15 +129,13 @@ def _preview(name: str, source: "Source", options: "Options", as_json: bool) -> 
 
 
 def _problem_printer() -> "Callable[[Broken], None]":
-    from tqdm import tqdm
-
     numbers = count()
 
     def show(record: "Broken") -> None:
         if (number := next(numbers)) < _PRINTED_PROBLEMS:
-            tqdm.write(printable(f"Broken: {record.position}: {record.problem}"), sys.stderr)
+            remark(f"Broken: {record.position}: {record.problem}")
         elif number == _PRINTED_PROBLEMS:
-            tqdm.write("More are broken; --json lists the first thousand.", sys.stderr)
+            remark("More are broken; --json lists the first thousand.")
 
     return show
 
