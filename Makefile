@@ -27,10 +27,9 @@ test-lowest: .venv/.installed-dev
 
 # Every dependency has a wheel for every supported platform and Python.
 wheels: .venv/.installed-dev
-	@for platform in $(PLATFORMS); do for python in $(PYTHONS); do \
-		echo "$$platform, Python $$python"; \
-		$(RESOLVE) --python-platform $$platform --python-version $$python > /dev/null || exit 1; \
-	done; done
+	@for platform in $(PLATFORMS); do \
+		printf -- "--python-platform $$platform --python-version %s\n" $(PYTHONS); \
+	done | xargs -t -L 1 -P 4 $(RESOLVE) > /dev/null
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .
