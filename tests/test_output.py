@@ -31,7 +31,7 @@ def test_a_terminal_gets_the_bar_with_remarks_on_lines_of_their_own():
     assert run(terminal).stdout == b"result\n"
     os.close(terminal)
     shown = b""
-    with open(screen, "rb", buffering=0) as reader, suppress(OSError):
+    with os.fdopen(screen, "rb", buffering=0) as reader, suppress(OSError):
         while more := reader.read(4096):
             shown += more
     lines = re.sub(r"\x1b\[[\d;?]*\w", "", shown.decode()).splitlines()
