@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from voicedrift.cli.options import log_options, moment, open_with, pairs
-from voicedrift.cli.output import BLOCKED, json_option, print_json, printable, remark
+from voicedrift.cli.output import BLOCKED, json_option, print_json, remark
 from voicedrift.cli.results import (
     check_files,
     file_options,
@@ -135,15 +135,13 @@ def _preview(name: str, source: "ReplySource", options: "Options", as_json: bool
 
 
 def _problem_printer() -> "Callable[[Broken], None]":
-    from tqdm import tqdm
-
     numbers = count()
 
     def show(record: "Broken") -> None:
         if (number := next(numbers)) < _PRINTED_PROBLEMS:
-            tqdm.write(printable(f"Broken: {record.position}: {record.problem}"), sys.stderr)
+            remark(f"Broken: {record.position}: {record.problem}")
         elif number == _PRINTED_PROBLEMS:
-            tqdm.write("More are broken; --json lists the first thousand.", sys.stderr)
+            remark("More are broken; --json lists the first thousand.")
 
     return show
 
