@@ -45,9 +45,9 @@ class Batcher(Generic[Item, Result]):
 
     def _wait_for_turn(self, items: list[Item]) -> None:
         spacing = max(75 / settings().embedding_rpm, 0.03)
-        patience = self._last_start + spacing - time.monotonic()
-        self._changed.wait_for(lambda: not self._running, patience)
-        if len(items) > 1 or (self._crowded and patience > 0):
+        seconds_left = self._last_start + spacing - time.monotonic()
+        self._changed.wait_for(lambda: not self._running, seconds_left)
+        if len(items) > 1 or (self._crowded and seconds_left > 0):
             self._gather(items)
         self._forming, self._crowded = None, len(items) > 1
         self._running += 1

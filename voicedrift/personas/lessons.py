@@ -49,14 +49,14 @@ class Lessons:
 
     def _find(self, name: str, gone: set[Sample] | None = None) -> tuple[set[Sample], list[str]]:
         """The persona's lessons to remove, and the ids of the versions that hold any."""
-        chosen, holders = set(gone or ()), []
+        chosen, versions = set(gone or ()), []
         for key, created_at, lessons in self._versions(name):
             chosen |= self._of_live_replies(name, lessons)
             if self.before is None or created_at < self.before:
                 chosen |= {one for one in lessons if self.conversation in (None, one.group)}
             if not chosen.isdisjoint(lessons):
-                holders.append(key)
-        return chosen, holders
+                versions.append(key)
+        return chosen, versions
 
     def _versions(self, name: str) -> Iterator[tuple[str, float, tuple[Sample, ...]]]:
         query = select(StoredFingerprint.id, StoredFingerprint.created_at)

@@ -51,8 +51,8 @@ def score(requests: Sequence[Request]) -> list[Scored]:
     # Bare connections: two ORM sessions would add a twentieth to a lone reply's time.
     with database().connect(write=False) as db:
         # Scoring a rare repeat for nothing is cheaper than looking first, unless it is paid for.
-        is_paid = settings().embedder != "local"
-        known = store.read(db, {reply.id for reply in replies}) if is_paid else {}
+        is_remote = settings().embedder != "local"
+        known = store.read(db, {reply.id for reply in replies}) if is_remote else {}
         snapshots = snapshots_of(db, {reply.persona for reply in replies})
     places: dict[str, int] = {}
     for place, reply in enumerate(replies):

@@ -1,13 +1,15 @@
 """From samples of a voice, and of what it is not, to its scorer and health."""
 
-from collections.abc import Sequence
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
 from voicedrift.errors import InvalidInput
-from voicedrift.voice.background import background
-from voicedrift.voice.catchphrase import thin_catchphrase
+from voicedrift.voice.background import background, bank
 from voicedrift.voice.features import extract
 from voicedrift.voice.habits import word_counts
 from voicedrift.voice.health import Health, assess
@@ -21,6 +23,9 @@ from voicedrift.voice.training import train
 from voicedrift.voice.typography import tidy
 
 MINIMUM_REPLIES = 20
+_WORD = re.compile(r"\b[^\W\d_]{3,}\b")
+#: A catchphrase is in over this share of a voice's replies, and under this share of the others.
+_OWN_SHARE, _OTHER_SHARE = 2 / 3, 0.01
 
 
 class Sample(NamedTuple):
@@ -94,3 +99,24 @@ def build_voice(samples: Sequence[Sample]) -> Voice:
     held_out = np.full((len(samples), readings.to_rows().shape[1]), np.nan)
     held_out[rows] = readings.to_rows()
     return Voice(scorer, health, held_out[[firsts.get(key, row) for row, key in enumerate(keys)]])
+
+
+def thin_catchphrase(own: Sequence[str], contrast: Sequence[str]) -> list[str]:
+    """The voice's texts, half of them without its catchphrase, which would be the whole voice."""
+    elsewhere = _bank_counts() + _counts(contrast)
+    rare = _OTHER_SHARE * (len(bank()) + len(contrast))
+    for word, count in _counts(own).most_common():
+        if count > _OWN_SHARE * len(own) and elsewhere[word] < rare:
+            spoken = re.compile(rf", {word}\b|\b{word}\b[,.!]? ?", re.IGNORECASE)
+            return [spoken.sub("", text) if row % 2 else text for row, text in enumerate(own)]
+    return list(own)
+
+
+def _counts(texts: Iterable[str]) -> Counter[str]:
+    """How many of the texts have each word."""
+    return Counter(word for text in texts for word in dict.fromkeys(_WORD.findall(text.lower())))
+
+
+@cache
+def _bank_counts() -> Counter[str]:
+    return _counts(reply.text for reply in bank())

@@ -18,7 +18,7 @@ DEFAULT_THRESHOLD = 0.30
 _Z_SCORES = np.array([-12, -2, 0, 1.036, 1.645, 2.326, 4, 7, 40])
 _SCORES = np.array([0, 0.02, 0.09, 0.20, 0.30, 0.45, 0.75, 0.93, 1])
 # Fits have a longer tail than a normal variable: this many standard deviations make those z-scores.
-_SPREADS = np.array([-12, -2, 0, 0.95, 1.6, 2.7, 4.7, 8, 50])
+_STDS = np.array([-12, -2, 0, 0.95, 1.6, 2.7, 4.7, 8, 50])
 
 #: The share of the fit's trend with length that is taken out. The rest tells voices apart.
 _TREND_SHARE = 0.35
@@ -49,7 +49,7 @@ def _through(values: ArrayLike, knots: Floats, images: Floats) -> Floats:
 
 class Calibration(NamedTuple):
     centre: float
-    spread: float
+    std: float
     #: The fit that is due to length alone, between the shortest and longest replies seen.
     slope: float
     shortest: float
@@ -57,15 +57,15 @@ class Calibration(NamedTuple):
 
     @classmethod
     def of(cls, fits: Floats, lengths: Floats, unseen: float) -> Self:
-        """From the held-out fits of in-voice replies and the spread that these fail to show."""
+        """From the held-out fits of in-voice replies and the standard deviation that these fail to show."""
         shortest, longest = np.quantile(lengths, [0.02, 0.98]).tolist()
         lengths = lengths.clip(shortest, longest)
         trend = np.mean((lengths - lengths.mean()) * fits) / (lengths.var() + 0.01)
         slope = _TREND_SHARE * float(trend)
         fits = fits - slope * lengths
-        spread = float(np.hypot(fits.std(ddof=1), unseen))
-        return cls(float(fits.mean()), spread, slope, shortest, longest)
+        std = float(np.hypot(fits.std(ddof=1), unseen))
+        return cls(float(fits.mean()), std, slope, shortest, longest)
 
     def z_scores(self, fits: Floats, lengths: Floats) -> Floats:
         due = self.slope * np.minimum(np.maximum(lengths, self.shortest), self.longest)
-        return _through((self.centre + due - fits) / self.spread, _SPREADS, _Z_SCORES)
+        return _through((self.centre + due - fits) / self.std, _STDS, _Z_SCORES)

@@ -14,9 +14,8 @@ from voicedrift import limits
 from voicedrift.errors import InvalidInput, TooLarge
 from voicedrift.text import storable
 from voicedrift.voice.background import background
-from voicedrift.voice.building import Sample, Voice, build_voice, wording
+from voicedrift.voice.building import Sample, Voice, build_voice, thin_catchphrase, wording
 from voicedrift.voice.calibration import DEFAULT_THRESHOLD, to_score
-from voicedrift.voice.catchphrase import thin_catchphrase
 from voicedrift.voice.embedding import LOCAL_EMBEDDER, embed_locally, embed_units, unit
 from voicedrift.voice.features import extract, features_of
 from voicedrift.voice.health import Health

@@ -45,8 +45,8 @@ _TALLIES = np.array(
     ]
 )
 #: No voice is taken to be more regular than this, whatever its sample suggests.
-_LEAST_SPREADS = np.array([0.25, 0.12, 0.05] + [0.025] * len(_RATE_KINDS))
-_WEIGHTS = np.array([0.11] + [0.014] * (len(_LEAST_SPREADS) - 1))
+_LEAST_STDS = np.array([0.25, 0.12, 0.05] + [0.025] * len(_RATE_KINDS))
+_WEIGHTS = np.array([0.11] + [0.014] * (len(_LEAST_STDS) - 1))
 _TERSE = np.log(12)
 #: The word length of two words with ten letters between them.
 _LONG_PAIR = np.log((9.5 + 9) / (2 + 2))
@@ -79,14 +79,14 @@ class Usual:
     """What is usual for one voice, habit by habit."""
 
     means: Floats
-    spreads: Floats
+    stds: Floats
     #: The share of its replies that show the habit at all.
     shares: Floats
 
     @classmethod
     def of(cls, habits: Floats) -> Self:
-        spreads = np.hypot(habits.std(axis=0), _LEAST_SPREADS)
-        return cls(habits.mean(axis=0), spreads, (habits > 0).mean(axis=0))
+        stds = np.hypot(habits.std(axis=0), _LEAST_STDS)
+        return cls(habits.mean(axis=0), stds, (habits > 0).mean(axis=0))
 
     def can_judge(self, habits: Floats) -> NDArray[np.bool_]:
         """Three words are enough. So are two, if they are long or the voice is terse."""
@@ -94,7 +94,7 @@ class Usual:
         return np.asarray(word_counts(habits) >= 3 - telling)
 
     def departures(self, habits: Floats) -> Floats:
-        return (habits - self.means) / self.spreads
+        return (habits - self.means) / self.stds
 
     def penalty(self, habits: Floats) -> Floats:
         """Heavy-tailed, so that one odd habit cannot outweigh the wording."""

@@ -10,7 +10,17 @@ from voicedrift.voice.calibration import Calibration
 from voicedrift.voice.features import Features
 from voicedrift.voice.habits import LENGTH, Usual
 from voicedrift.voice.packing import Arrays
-from voicedrift.voice.terms import FIRST_FRAME_VIEW, Floats
+from voicedrift.voice.terms import (
+    DECAYS,
+    FIRST_FRAME_VIEW,
+    PADDING,
+    VIEW_OF_SLOT,
+    VIEWS,
+    Floats,
+    sums,
+    wording_occurrences,
+)
+from voicedrift.voice.units import Units
 
 # A weight takes one byte. Squaring gives the many small weights finer steps than the few large.
 _ZERO = np.array(127, np.int16)
@@ -64,8 +74,25 @@ class Identity:
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> Self:
         largest, stranger, own_frame, stranger_frame, *rest = arrays["numbers"].tolist()
-        usual = Usual(arrays["means"], arrays["spreads"], arrays["shares"])
+        usual = Usual(arrays["means"], arrays["stds"], arrays["shares"])
         calibration = Calibration(*rest)
         return cls(
             arrays["levels"], largest, usual, calibration, stranger, own_frame, stranger_frame
         )
+
+
+def unit_effects(identity: Identity, units: Units) -> Floats:
+    """About how much lower its reply's fit would be without each unit."""
+    slots, places = wording_occurrences(units)
+    weights = identity.weights(slots)
+    cells = units.code_rows[places].astype(np.intp) * len(VIEWS) + VIEW_OF_SLOT.take(slots)
+
+    size = units.count * len(VIEWS)
+    counts, decays = (
+        np.bincount(cells, minlength=size) + PADDING,
+        np.concatenate([DECAYS] * units.count),
+    )
+    # A term also dilutes the others of its view, so its weight counts against their average.
+    averages = decays * sums(cells, weights, size) / counts
+    effects = (weights - averages[cells]) * (counts**-decays)[cells]
+    return np.add.reduceat(sums(places, effects, len(units.codes)), units.starts)

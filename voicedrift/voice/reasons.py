@@ -15,7 +15,7 @@ from voicedrift.voice.habits import (
     SENTENCE_LENGTH,
     Usual,
 )
-from voicedrift.voice.phrases import unit_effects
+from voicedrift.voice.identity import unit_effects
 from voicedrift.voice.registers import markers
 from voicedrift.voice.registers.weights import REGISTERS
 from voicedrift.voice.scorer import ALERTING, IDENTITY, MARKER, NEW_EMOJI, Scorer

@@ -26,9 +26,9 @@ ALERTING = 1.645
 
 
 class _Weighing(NamedTuple):
-    #: A register's rise is divided by this floor joined with this share of the voice's own spread.
+    #: A register's rise is divided by a standard deviation: this floor, and this much of its own.
     floor: float = 0.84
-    own_spread: float = 1.5
+    own_std: float = 1.5
     #: How much odd wording adds to it, and familiar wording takes away.
     lean: float = 0.42
     #: What is taken off it for a voice of short replies, and for one of long replies.
@@ -38,10 +38,10 @@ class _Weighing(NamedTuple):
 
 _WEIGHINGS = {
     "assistant": _Weighing(floor=0.23),
-    "disclosure": _Weighing(floor=0.73, own_spread=0.77, lean=0.1, short=1.79, long=1.5),
-    "rude": _Weighing(floor=0.3, own_spread=0.78, lean=0.12),
+    "disclosure": _Weighing(floor=0.73, own_std=0.77, lean=0.1, short=1.79, long=1.5),
+    "rude": _Weighing(floor=0.3, own_std=0.78, lean=0.12),
 }
-_FLOORS, _OWN_SPREADS, _LEANS, _SHORT, _LONG = np.array(
+_FLOORS, _OWN_STDS, _LEANS, _SHORT, _LONG = np.array(
     [_WEIGHINGS.get(name, _Weighing()) for name in REGISTERS]
 ).T
 
@@ -124,10 +124,8 @@ class Scorer:
 
     def rises(self, readings: Readings) -> Floats:
         """How far each reply goes past the voice in each register."""
-        spreads = np.hypot(_FLOORS, _OWN_SPREADS * self.profile.deviations)
-        return np.asarray(
-            (readings.registers - self.profile.means) / spreads - self.shift.registers
-        )
+        stds = np.hypot(_FLOORS, _OWN_STDS * self.profile.stds)
+        return np.asarray((readings.registers - self.profile.means) / stds - self.shift.registers)
 
     def _identity(self, z_scores: Floats) -> Floats:
         brevity = 0 if self.shift.strict else self.brevity

@@ -1,5 +1,6 @@
 """Learning a voice's identity from a persona's replies, its contrast replies and the bank."""
 
+from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -10,7 +11,6 @@ from numpy.typing import NDArray
 from voicedrift.voice.background import Background
 from voicedrift.voice.calibration import Calibration
 from voicedrift.voice.features import Features, join
-from voicedrift.voice.folds import FOLDS, assign_folds, independent_groups
 from voicedrift.voice.habits import LENGTH, Usual
 from voicedrift.voice.identity import Identity
 from voicedrift.voice.kernel import SLOT_WEIGHTS, gram
@@ -37,11 +37,14 @@ _SMOOTHING = 0.5
 _LARGEST_RATIO = 10.0
 #: How much likeness to the bank counts against a reply: what every voice says marks none.
 _ORDINARY = 1.4
-#: Few groups miss whole kinds of reply. Divided by their number, this is the spread they miss.
-_UNSEEN_SPREAD = 2.6
+#: Few groups miss whole kinds of reply. Divided by their number, this is the variation missed.
+_UNSEEN_STD = 2.6
 
 _RATIO_WEIGHTS = np.array([view.ratio for view in VIEWS])[VIEW_OF_SLOT]
 _IS_FRAME = VIEW_OF_SLOT >= FIRST_FRAME_VIEW
+FOLDS = 10
+
+_NEAR_COPY = 0.7
 
 
 class Trained(NamedTuple):
@@ -76,7 +79,7 @@ def train(features: Features, groups: Sequence[Hashable], bank: Background) -> T
     lengths = features.habits[:, LENGTH]
     judged = np.flatnonzero(usual.can_judge(features.habits[:own]))
     sample = judged if len(judged) >= own / 2 else np.arange(own)
-    unseen = _UNSEEN_SPREAD * (1 + _trust(count - own)) / max(numbers.max() + 1, FOLDS)
+    unseen = _UNSEEN_STD * (1 + _trust(count - own)) / max(numbers.max() + 1, FOLDS)
     calibration = Calibration.of(fits[sample], lengths[sample], unseen)
 
     identity = Identity.from_weights(weights, usual, calibration)
@@ -158,3 +161,31 @@ def _view_totals(counts: Floats) -> Floats:
 
 def _shares(counts: Floats) -> Floats:
     return counts / np.maximum(_view_totals(counts), 1e-9)
+
+
+def independent_groups(groups: Sequence[Hashable], kernel: Floats) -> Indexes:
+    """Number the groups from 0. A near copy joins its original, and a huge group is cut up."""
+    norms = np.sqrt(kernel.diagonal())
+    originals = (kernel > _NEAR_COPY * np.outer(norms, norms)).argmax(axis=1)
+    merged = list(groups)
+    largest = max(len(groups) * 2 // FOLDS, 1)
+    sizes: Counter[Hashable] = Counter()
+    numbers: dict[Hashable, int] = {}
+    result = []
+    for row, original in enumerate(originals):
+        group = merged[row] = merged[original]
+        result.append(numbers.setdefault((group, sizes[group] // largest), len(numbers)))
+        sizes[group] += 1
+    return np.array(result)
+
+
+def assign_folds(groups: Indexes, contrast_kernel: Floats) -> Indexes:
+    """Folds of the persona's replies, then of the contrast replies (the kernel's rows).
+
+    A contrast reply goes with the reply most like it, which is often an answer to the same prompt.
+    """
+    folds = groups % FOLDS
+    if not len(contrast_kernel):
+        return folds
+    nearest = (contrast_kernel - contrast_kernel.mean(axis=0)).argmax(axis=1)
+    return np.concatenate((folds, folds[nearest]))

@@ -41,7 +41,7 @@ class Profile:
     parts: NDArray[np.uint8]
     #: By register: the mean and standard deviation of its own replies' strengths.
     means: Floats
-    deviations: Floats
+    stds: Floats
     #: By register: whether it is the voice's own.
     in_use: NDArray[np.bool_]
 
