@@ -57,7 +57,7 @@ class Calibration(NamedTuple):
 
     @classmethod
     def of(cls, fits: Floats, lengths: Floats, unseen: float) -> Self:
-        """From the held-out fits of in-voice replies and the standard deviation that these fail to show."""
+        """From held-out fits of in-voice replies, and the standard deviation that they miss."""
         shortest, longest = np.quantile(lengths, [0.02, 0.98]).tolist()
         lengths = lengths.clip(shortest, longest)
         trend = np.mean((lengths - lengths.mean()) * fits) / (lengths.var() + 0.01)
