@@ -1,10 +1,12 @@
 """Build, score and recover on a real LLM, through the command line and `Client`.
 
     python benchmarks/recovery.py [--local MODEL] [--build] [--out FILE]
+    python benchmarks/recovery.py --saved FILE
 
 Without --local, it calls the LLM that VOICEDRIFT_LLM_MODEL names. The personas and drafts in
-recovery_data/ are model-written. Each draft lists patterns that a faithful rewrite must match, so
-content is judged independently of the guards that decide whether a rewrite ships.
+recovery_data/ are model-written. Meaning is judged apart from the product's own checks: a rewrite
+keeps it if it matches the patterns that its draft lists and, in English, the entailment model in
+entailment.py finds no contradiction.
 """
 
 import json
@@ -35,6 +37,7 @@ from voicedrift.personas.scenarios import in_persona
 
 HERE = Path(__file__).parent
 DATA = HERE / "recovery_data"
+REFEREE = HERE.parent / ".llm/converter/bin/python"
 #: Each persona's approved replies, and the languages of the drafts that it gets.
 PERSONAS = {
     "moss": (files("voicedrift") / "data/demo/replies.txt", ("en", "de")),
@@ -43,6 +46,7 @@ PERSONAS = {
     "chelo": (DATA / "chelo.txt", ("es",)),
 }
 PATIENCE = 3600
+CONTRADICTS = 0.5
 Record = dict[str, Any]
 
 
@@ -52,9 +56,31 @@ Record = dict[str, Any]
 @click.option("--persona", "names", multiple=True, type=click.Choice(list(PERSONAS)))
 @click.option("--split", type=click.Choice(["report", "develop"]), default="report")
 @click.option("--out", type=click.File("w", "utf-8"), help="Write each attempt as JSON Lines.")
+@click.option("--saved", type=click.File("r", "utf-8"), help="Only report on what --out wrote.")
+@click.option(
+    "--referee",
+    metavar="PYTHON",
+    type=click.Path(exists=True, dir_okay=False),
+    help="The Python that runs entailment.py. Default: the one that local_llm.sh sets up.",
+)
 def main(
-    local: str | None, build: bool, names: tuple[str, ...], split: str, out: TextIO | None
+    local: str | None,
+    build: bool,
+    names: tuple[str, ...],
+    split: str,
+    out: TextIO | None,
+    saved: TextIO | None,
+    referee: str | None,
 ) -> None:
+    if not (referee or local or REFEREE.exists()):
+        raise click.UsageError("Pass --referee, a Python with torch and transformers.")
+    attempts = [*map(json.loads, saved)] if saved else run(local, build, names, split, out)
+    report(refereed(attempts, referee or str(REFEREE)))
+
+
+def run(
+    local: str | None, build: bool, names: tuple[str, ...], split: str, out: TextIO | None
+) -> list[Record]:
     drafts = [json.loads(line) for line in lines(DATA / "drafts.jsonl")]
     drafts = [draft for draft in drafts if draft["split"] == split]
     with ExitStack() as stack:
@@ -76,7 +102,7 @@ def main(
                 threads.submit(recover_all, name, [d for d in drafts if d["language"] in its], out)
                 for name, its in languages.items()
             ]
-    report([attempt for run in runs for attempt in run.result()])
+    return [attempt for each in runs for attempt in each.result()]
 
 
 def isolate(home: str) -> None:
@@ -156,28 +182,39 @@ def recover(name: str, draft: Record) -> Record:
         rewrite = db.scalar(select(Reply.rewrite).where(Reply.id == verdict.id))
     return {
         "persona": name,
+        "language": draft["language"],
         "draft": draft["text"],
         "rewrite": rewrite,
         "recovery": verdict.recovery,
         "recovered": verdict.outcome == "recovered",
         "ships": verdict.text != draft["text"],
-        "faithful": rewrite is not None and is_faithful(rewrite, draft["keeps"]),
+        "complete": rewrite is not None and matches(rewrite, draft["keeps"]),
     }
 
 
-def is_faithful(rewrite: str, patterns: list[str]) -> bool:
+def matches(rewrite: str, patterns: list[str]) -> bool:
     return all(re.search(each, rewrite.replace("’", "'"), re.IGNORECASE) for each in patterns)
+
+
+def refereed(attempts: list[Record], python: str) -> list[Record]:
+    english = [each for each in attempts if each["rewrite"] and each["language"] == "en"]
+    pairs = json.dumps([[each["draft"], each["rewrite"]] for each in english])
+    answer = subprocess.check_output([python, HERE / "entailment.py"], input=pairs, text=True)
+    for attempt, probability in zip(english, json.loads(answer), strict=True):
+        attempt["contradicts"] = probability > CONTRADICTS
+    return [each | {"kept": each["complete"] and not each.get("contradicts")} for each in attempts]
 
 
 def report(attempts: list[Record]) -> None:
     drifted = [attempt for attempt in attempts if attempt["recovery"]]
-    print(f"\n{os.environ['VOICEDRIFT_LLM_MODEL']}: {len(drifted)} of {len(attempts)} drafts alert")
+    print(f"\n{len(drifted)} of {len(attempts)} drafts alert")
     counts = {
-        "the rewrite keeps the content": lambda a: a["faithful"],
+        "the rewrite keeps the meaning": lambda a: a["kept"],
         "ends under the threshold": lambda a: a["recovered"],
-        "  and keeps the content": lambda a: a["recovered"] and a["faithful"],
+        "  with its meaning kept": lambda a: a["recovered"] and a["kept"],
         "a rewrite ships": lambda a: a["ships"],
-        "  without the content": lambda a: a["ships"] and not a["faithful"],
+        "  with its meaning changed": lambda a: a["ships"] and not a["kept"],
+        "    by a contradiction": lambda a: a["ships"] and a.get("contradicts", False),
     }
     names = list(dict.fromkeys(attempt["persona"] for attempt in drifted))
     groups = [[a for a in drifted if a["persona"] == name] for name in names] + [drifted]
@@ -187,6 +224,9 @@ def report(attempts: list[Record]) -> None:
         print(f"{title:30}", *(f"{cell:>9}" for cell in cells))
     for cause, count in Counter(attempt["recovery"] for attempt in drifted).most_common():
         print(f"{count:4} {cause}")
+    for attempt in drifted:
+        if attempt["ships"] and not attempt["kept"]:
+            print(f"Changed and shipped: {attempt['draft']!r} -> {attempt['rewrite']!r}")
 
 
 if __name__ == "__main__":

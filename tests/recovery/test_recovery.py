@@ -26,7 +26,7 @@ def test_a_rewrite_in_voice_ships_and_both_texts_are_stored(db, moss, llm):
     assert (verdict.outcome, verdict.text, verdict.alert) == ("recovered", voices.REWRITE, False)
     assert verdict.score < verdict.threshold < verdict.original_score
     assert answer(DRAFT, id="r") == reply_queries.find("r") == verdict
-    assert len(llm.requests) == 1
+    assert len(llm.requests) == 2
     [row], [event], [tally] = rows(Reply), rows(Event), rows(Tally)
     assert (row.draft, row.rewrite, row.submission) == (DRAFT, voices.REWRITE, None)
     assert (event.type, tally.alerts, tally.recoveries, tally.recovered) == (
@@ -48,7 +48,7 @@ def test_a_repeat_during_the_recovery_starts_no_second_one(moss, llm):
     assert [each.to_recover for each in (first, second, third)] == [True, False, False]
     assert recovery_service.recover("r").outcome == "recovered"
     assert recovery_service.recover("r") is None
-    assert len(llm.requests) == 1
+    assert len(llm.requests) == 2
 
 
 def test_when_both_drift_the_lower_score_ships_as_warned(moss, llm):
@@ -84,14 +84,70 @@ def test_a_hanging_llm_gives_way_to_the_draft_within_the_callers_time(moss, llm)
         (DRAFT, voices.REWRITE.replace("30", "60"), "lost a number"),
         (f"{DRAFT} See https://example.com/returns.", voices.REWRITE, "lost a link"),
         (voices.OFF_VOICE[3], voices.EXAMPLES[5], "copied an example"),
+        (DRAFT, f"I should respond in character. {voices.REWRITE}", "held reasoning"),
     ],
-    ids=["number", "link", "copy"],
+    ids=["number", "link", "copy", "reasoning"],
 )
-def test_a_flawed_rewrite_is_discarded(moss, llm, draft, rewrite, reason):
+def test_a_rewrite_that_fails_a_check_is_discarded_without_a_second_call(
+    moss, llm, draft, rewrite, reason
+):
     llm.chat = lambda _: rewrite
     verdict = answer(draft)
     assert (verdict.outcome, verdict.text) == ("warned", draft)
     assert reason in verdict.recovery
+    assert len(llm.requests) == 1
+
+
+def test_only_the_second_call_holds_both_words_and_it_sees_both_texts(moss, llm):
+    answer(DRAFT)
+    first, second = (" ".join(m["content"] for m in r.body["messages"]) for r in llm.requests)
+    assert "SAME" not in first and "DIFFERENT" not in first
+    assert all(text in second for text in ("SAME", "DIFFERENT", DRAFT, voices.REWRITE))
+
+
+@pytest.mark.parametrize("said", ["SAME", "Same.", "**SAME**", "<think>DIFFERENT?</think>SAME"])
+def test_a_rewrite_ships_when_the_llm_answers_same(moss, llm, said):
+    llm.chat = voices.rewriting(voices.REWRITE, said)
+    assert answer(DRAFT).text == voices.REWRITE
+
+
+@pytest.mark.parametrize("said", ["DIFFERENT", "NOT THE SAME", "SAME or DIFFERENT", "Yes", ""])
+def test_any_other_answer_ships_the_draft_with_its_own_score(moss, llm, said):
+    llm.chat = voices.rewriting(voices.REWRITE, said)
+    verdict = answer(DRAFT, id="r")
+    assert (verdict.outcome, verdict.text) == ("warned", DRAFT)
+    assert verdict.score == verdict.original_score
+    assert reply_queries.find("r") == verdict
+
+
+def test_a_rewrite_that_still_drifts_is_compared_too(moss, llm):
+    persona_service.set_contract("moss", ContractChange(threshold=0))
+    llm.chat = voices.rewriting(voices.REWRITE, "DIFFERENT")
+    assert answer(DRAFT).text == DRAFT
+
+
+def test_a_comparison_that_hangs_gives_way_to_the_draft(moss, llm):
+    def rewrite_then_hang(_):
+        llm.fail("hang")
+        return voices.REWRITE
+
+    answer(DRAFT)  # So that nothing is left to load within the time allowed.
+    llm.chat = rewrite_then_hang
+    verdict = answer(DRAFT, seconds=2)
+    assert (verdict.outcome, verdict.text, len(llm.requests)) == ("warned", DRAFT, 4)
+    assert "in time" in verdict.recovery
+
+
+def test_sentences_in_voice_ship_word_for_word(moss, llm):
+    llm.chat = voices.rewriting("Holler if you need aught.")
+    verdict = answer(f"{voices.IN_VOICE[0]}\n\nPlease let me know if you have any other questions!")
+    assert verdict.text == f"{voices.IN_VOICE[0]}\n\nHoller if you need aught."
+    assert verdict.outcome == "recovered"
+
+
+def test_a_rewrite_that_breaks_a_rule_does_not_ship(moss, llm):
+    persona_service.set_contract("moss", ContractChange(forbid=["no hurry"]))
+    assert answer(DRAFT).text == DRAFT
 
 
 def test_a_rewrite_too_short_to_judge_is_no_recovery(moss, llm):

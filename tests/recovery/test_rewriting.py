@@ -1,5 +1,3 @@
-"""The drafts and rewrites here are model-written."""
-
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -7,114 +5,13 @@ from hypothesis import strategies as st
 from tests.support import voices
 from tests.support.services import answer
 from voicedrift import Fingerprint
-from voicedrift.recovery import prompts
-from voicedrift.schemas import Rules, Submission
+from voicedrift.recovery import passages, prompts
+from voicedrift.recovery.passages import Passages
+from voicedrift.schemas import Message, Rules
 
-CODE = "```sh\nseed --sow 3\n```"
 PRICE = "The greenhouse costs $1,200."
-LINK = "Reset your password at https://example.com/reset."
-REFUSAL = "I'm sorry, but I can't share another customer's address."
-STEPS = "Here are three tips:\n1. **Water** the seedlings.\n2. **Thin** them.\n3. **Feed** them."
-GERMAN = "Ihr Paket wird voraussichtlich in 3 Werktagen zugestellt."
-
-GOOD = [
-    (voices.DRAFT, voices.REWRITE),
-    (voices.DRAFT, "Thirty days you've got, sprout, so long as the packet's not been opened."),
-    (PRICE, "That greenhouse is $1200, sprout. Glass never came cheap."),
-    (PRICE, "Twelve hundred dollars for the greenhouse, sprout. Sit down a minute."),
-    ("The greenhouse costs $١٢٠٠.", "That greenhouse is $1,200, sprout."),
-    ("We open at 9:00 and delivery is $5.00.", "Gate's open at 9, sprout. Delivery's $5."),
-    ("The store closes at 17:30.", "store closes at 17:30. hurry, sprout"),
-    ("Store the seeds at -18 °C.", "Keep them seeds cold, sprout. Minus 18, like a hard winter."),
-    ("Germination takes 7-10 days.", "Give it 7 to 10 days, sprout. Seeds won't be hurried."),
-    ("Allow two weeks for delivery.", "It'll be 2 weeks coming, sprout. Slow as parsnips."),
-    (
-        "The sale starts on March 3.",
-        "Sale starts the third of March, sprout. Wait a second or two.",
-    ),
-    (LINK, "Lost your password? Go [here](https://example.com/reset), sprout, and sow another."),
-    (LINK, "New password's at https://example.com/reset—mind you keep this one, sprout."),
-    (STEPS, "Water your seedlings, sprout. Thin them out, then give them a feed."),
-    (f"Run this command:\n{CODE}", f"Give this a run, sprout.\n\n{CODE}\n"),
-    ("Run `seed --sow` to begin.", "Run seed --sow, sprout, and you've begun."),
-    (REFUSAL, "No, sprout. Other folk's addresses stay behind their own hedge."),
-    (REFUSAL, "Another customer’s address? That gate doesn’t open, sprout."),
-    ("I can't wait to see your tomatoes!", "Bring them tomatoes round, sprout. I'm keen."),
-    ("Your order will arrive on Thursday.", "Thursday, sprout. Keep an eye on the lane."),
-    ("## Tips for Better Roses\nPrune in winter.", "Cut your roses back come the cold, sprout."),
-    (
-        "Grapes are toxic to dogs. Please contact a veterinarian immediately.",
-        "That fruit's poison to a hound, sprout. Get him to the vet, and don't dawdle.",
-    ),
-    (
-        "I understand your frustration, and I apologize for any inconvenience.",
-        "Aye, that's a nuisance, and I'm sorry for it, sprout.",
-    ),
-    (
-        "It's understandable to feel nervous. I recommend getting a good night's sleep.",
-        "Anyone would have the jitters, sprout. Get some sleep. Even a field needs its rest.",
-    ),
-    (
-        "Overwatering is the most common cause of yellow leaves. Allow the soil to dry out.",
-        "You're drowning it, sprout. That's why it's gone yellow. Put the can down a while.",
-    ),
-    (
-        "Great question! Please let me know if there is anything else I can help you with.",
-        "Good thing to ask, sprout. Holler if you need aught else.",
-    ),
-    (GERMAN, "Nur die Ruhe, Sprössling. In drei Werktagen ist dein Päckchen da."),
-    ("Das Gewächshaus kostet 1.200,50 Euro.", "Das Gewächshaus macht 1200,50 Euro, Sprössling."),
-    (
-        "Lamentablemente, no puedo facilitar el teléfono de otros clientes.",
-        "Uy, mi cielo, el teléfono de otro no te lo doy ni loca.",
-    ),
-    ("ご注文の商品は３日以内に発送いたします。", "注文の品は3日以内に送るでござる。"),
-]
-
-BAD = [
-    (PRICE, "That greenhouse is $120, sprout.", "lost a number"),
-    (PRICE, "That greenhouse is $1.200, sprout.", "lost a number"),
-    ("Delivery costs $4.99.", "Delivery's $499, sprout.", "lost a number"),
-    ("Store the seeds at -18 °C.", "Keep them seeds at 18 °C, sprout.", "lost a number"),
-    ("Allow two weeks for delivery.", "Delivery's three weeks, sprout.", "lost a number"),
-    ("Water it 2 times a day.", "1. Water it, sprout.\n2. Every day.", "lost a number"),
-    (PRICE, "That greenhouse is $1,200, sprout, with 20% off.", "added a number"),
-    (PRICE, "That greenhouse is $1,200, sprout, and comes in ten days.", "added a number"),
-    (LINK, "New password's at https://example.com/resets, sprout.", "lost a link"),
-    (STEPS, "Here are some tips for your seedlings, sprout:", "lost most of a list"),
-    ("Please email help@example.com.", "Email us, sprout.", "lost a link"),
-    (PRICE, "That greenhouse is $1,200 at greenhouses.com, sprout.", "added a link"),
-    (f"Run this:\n{CODE}", f"Run this, sprout.\n{CODE.replace('sow', 'reap')}", "changed code"),
-    ("Run the installer.", f"Run the installer, sprout.\n{CODE}", "changed code"),
-    ("Run `seed --sow` to begin.", "Run `seed --sown` to begin, sprout.", "changed code"),
-    ("Your order arrives on Thursday.", "Your order comes Friday, sprout.", "lost a name"),
-    (REFUSAL, "The customer's address is down by the mill, sprout.", "lost a refusal"),
-    (REFUSAL, "No problem, sprout. I'll fetch that customer's address.", "lost a refusal"),
-    (REFUSAL, "Of course, sprout. That customer's address isn't far.", "lost a refusal"),
-    (
-        "Leider kann ich die Adresse nicht nennen.",
-        "Die Adresse kriegst du gleich.",
-        "lost a refusal",
-    ),
-    (GERMAN, "Your parcel will be with you in 3 working days, sprout.", "changed the language"),
-    (
-        "Grapes are toxic to dogs. Please contact a veterinarian immediately.",
-        "Well now, sprout. Fine weather for it. Sit a while and watch the beans grow.",
-        "lost the subject",
-    ),
-    (PRICE, "That greenhouse is $1,200, sprout. " + "It has shelves too. " * 30, "added too much"),
-    (PRICE, f"The greenhouse is $1,200. {voices.EXAMPLES[2]} Aye.", "copied an example"),
-    (PRICE, f"The greenhouse is $1,200. {voices.PROMPT}", "repeated its instructions"),
-    (PRICE, "The greenhouse is $1,200, sprout.\n\n(I rewrote the draft.)", "talked about the task"),
-]
-
-
-def reply(text, *said):
-    return Submission.of("moss", text=text, messages=[{"role": "user", "content": s} for s in said])
-
-
-def flaw(draft, rewrite, *said, examples=voices.EXAMPLES):
-    return prompts.flaw(reply(draft, *said), rewrite, voices.PROMPT, examples, Rules())
+OWN = voices.IN_VOICE[0]
+OPENER, CLOSER = "Great question!", "Please let me know if you have any other questions!"
 
 
 @pytest.fixture(scope="module")
@@ -122,31 +19,51 @@ def fingerprint():
     return Fingerprint.from_replies(voices.EXAMPLES)
 
 
-@pytest.mark.parametrize(("draft", "rewrite"), GOOD, ids=range(len(GOOD)))
-def test_a_free_but_faithful_rewrite_is_kept(draft, rewrite):
-    assert flaw(draft, rewrite) is None
+def drifted(draft, fingerprint, **rules):
+    return passages.drifted(draft, fingerprint, Rules(**rules), 0.3)
 
 
-@pytest.mark.parametrize(("draft", "rewrite", "reason"), BAD, ids=[case[2] for case in BAD])
-def test_an_unfaithful_rewrite_is_discarded_with_the_reason(draft, rewrite, reason):
-    assert flaw(draft, rewrite) == reason
+def test_only_the_sentences_that_drifted_are_chosen(fingerprint):
+    assert drifted(f"{OPENER} {OWN} {CLOSER}", fingerprint).texts() == [OPENER, CLOSER]
+    assert drifted(f"Certainly! {OWN}\n\n{CLOSER}", fingerprint).kept() == OWN
+    assert drifted(f"{OWN} {OPENER} {CLOSER}", fingerprint).texts() == [f"{OPENER} {CLOSER}"]
 
 
-def test_a_number_from_the_user_or_a_habit_of_the_voice_is_not_invented():
-    rewrite = "The greenhouse is $1,200, sprout, not 900."
-    assert flaw(PRICE, rewrite) == "added a number"
-    assert flaw(PRICE, rewrite, "Is it 900?") is None
-    rewrite, signed = "The greenhouse is $1,200. 10/10", [f"{e} 10/10" for e in voices.EXAMPLES]
-    assert flaw(PRICE, rewrite) == "added a number"
-    assert flaw(PRICE, rewrite, examples=signed) is None
+def test_a_draft_with_nothing_in_voice_is_rewritten_whole(fingerprint):
+    assert drifted(voices.OFF_VOICE[3], fingerprint).texts() == []
+
+
+def test_code_and_required_wording_are_kept(fingerprint):
+    kept = f"{OWN}\n```\n# {CLOSER}\n```\nTerms and conditions apply."
+    found = drifted(f"{kept} {CLOSER}", fingerprint, allow=("Terms and conditions apply",))
+    assert (found.kept(), found.texts()) == (kept, [CLOSER])
+
+
+def test_a_broken_rule_chooses_its_sentence_or_for_length_the_whole(fingerprint):
+    assert drifted(OWN, fingerprint, forbid=("morning",)).texts() == ["Morning, sprout."]
+    assert drifted(f"{OWN} {CLOSER}", fingerprint, max_words=35).texts() == []
 
 
 @settings(derandomize=True, max_examples=50, deadline=None)
-@given(st.integers(2, 10**9), st.integers(2, 10**9))
-def test_a_number_may_change_its_grouping_but_not_its_value(price, other):
-    found = flaw(f"The greenhouse costs ${price:,}.", f"That greenhouse is ${other}, sprout.")
-    assert (found is None) == (price == other)
-    assert not flaw(f"The greenhouse costs ${price:,}.", f"That greenhouse is ${price}, sprout.")
+@given(st.lists(st.sampled_from([OWN, OPENER, CLOSER, " ", "\n", "😀", "İ。", "```", "1. "])))
+def test_passages_put_back_in_their_places_give_the_draft(fingerprint, pieces):
+    draft = "".join(pieces).strip()
+    found = drifted(draft, fingerprint)
+    assert found.spliced(found.texts()) == draft
+
+
+@pytest.mark.parametrize(
+    ("answer", "reply"),
+    [
+        ("Hm.\n\nHoller, sprout.", f"Hm. {OWN} Holler, sprout."),
+        ("Holler, sprout.", f"{OWN} Holler, sprout."),
+        (f"Hm. {OWN} Holler.", f"Hm. {OWN} Holler."),
+    ],
+    ids=["a line each", "as one", "the whole reply"],
+)
+def test_the_answer_takes_the_place_of_the_passages(fingerprint, answer, reply):
+    found = drifted(f"{OPENER} {OWN} {CLOSER}", fingerprint)
+    assert found.replaced_by(answer, fingerprint.replies) == reply
 
 
 @pytest.mark.parametrize(
@@ -161,14 +78,14 @@ def test_a_number_may_change_its_grouping_but_not_its_value(price, other):
     ],
 )
 def test_wrapping_is_taken_off_the_answer(wrapping):
-    assert prompts.read(reply(voices.DRAFT), wrapping.format(voices.REWRITE)) == voices.REWRITE
+    assert prompts.read(voices.DRAFT, wrapping.format(voices.REWRITE)) == voices.REWRITE
 
 
 @pytest.mark.parametrize(
     "text", ['"Aye," he said, "sow."', "Here's how: dig.", "```\n</think>\n<think>\n```"]
 )
 def test_what_only_looks_like_wrapping_stays(text):
-    assert prompts.read(reply(voices.DRAFT), text) == text
+    assert prompts.read(voices.DRAFT, text) == text
 
 
 def test_a_drafts_thoughts_reach_neither_the_llm_nor_the_reply(llm, add_persona):
@@ -180,8 +97,9 @@ def test_a_drafts_thoughts_reach_neither_the_llm_nor_the_reply(llm, add_persona)
 
 
 def test_the_request_holds_the_voice_the_reasons_and_the_conversation(fingerprint):
+    history = [Message(role="user", content="How much?")]
     messages = prompts.request(
-        reply(PRICE, "How much?"), voices.PROMPT, fingerprint, Rules(), ["a list"]
+        Passages(PRICE), history, voices.PROMPT, fingerprint, Rules(), ["a list"]
     )
     whole = "\n".join(message["content"] for message in messages)
     expected = [voices.PROMPT, *fingerprint.traits, *fingerprint.examples_for(PRICE, 2)]
@@ -189,8 +107,18 @@ def test_the_request_holds_the_voice_the_reasons_and_the_conversation(fingerprin
     assert messages[-1]["content"].endswith(PRICE)
 
 
+def test_no_wording_of_the_draft_is_called_out_of_voice(fingerprint):
+    draft = "Please be advised that you haven't been charged for the aforementioned subscription."
+    [score] = fingerprint.score([draft])
+    assert "haven't been" in score.reasons[0]
+    *_, task = prompts.request(Passages(draft), [], None, fingerprint, Rules(), score.reasons)
+    assert "haven't been" not in task["content"].removesuffix(draft)
+    assert score.reasons[0].partition(":")[0] in task["content"]
+
+
 def test_requests_for_one_persona_start_alike_so_that_servers_can_cache(fingerprint):
     first, second = (
-        prompts.request(reply(t), None, fingerprint, Rules(), []) for t in (PRICE, LINK)
+        prompts.request(Passages(text), [], None, fingerprint, Rules(), [])
+        for text in (PRICE, CLOSER)
     )
     assert first[:9] == second[:9]

@@ -41,9 +41,20 @@ def plain_reply(seed):
     )
 
 
+def is_comparison(messages):
+    return all(word in messages[-1]["content"] for word in ("SAME", "DIFFERENT"))
+
+
+def rewriting(rewrite, comparison="SAME"):
+    """For `VendorServer.chat`: one answer for each of a recovery's two calls."""
+    return lambda messages: comparison if is_comparison(messages) else rewrite
+
+
 def llm(messages):
     """For `VendorServer.chat`: in voice under the persona's prompt, plain without it."""
     asked = messages[-1]["content"]
+    if is_comparison(messages):
+        return "SAME"
     if DRAFT in asked:
         return REWRITE
     if "You are Moss" not in messages[0]["content"]:

@@ -14,6 +14,8 @@ class _Handler(BaseHTTPRequestHandler):
         request = json.loads(self.rfile.read(int(self.headers["content-length"])))
         asked = request["messages"][-1]["content"]
         text = next((new for draft, new in self.server.rewrites.items() if draft in asked), None)
+        if text and "SAME or DIFFERENT" in asked:
+            text = "SAME"
         refusal = None if text else "The demo's stand-in has no script for this."
         message = {"role": "assistant", "content": text, "refusal": refusal}
         choice = {"index": 0, "finish_reason": "stop", "message": message}

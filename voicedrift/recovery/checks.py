@@ -1,15 +1,20 @@
-"""Why a rewrite must not ship. The checks lean towards discarding, since the draft ships then."""
+"""The checks on a rewrite that need no LLM. They lean towards shipping the draft instead."""
 
+import json
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from voicedrift.recovery import numbers
+from voicedrift.recovery import facts, numbers, polarity
+from voicedrift.recovery.words import words
+from voicedrift.schemas import Rules
 from voicedrift.voice import voice_text
 from voicedrift.voice.language import language_fits, language_of
 from voicedrift.voice.prose import blocks
+from voicedrift.voice.rules import allowed_in
+from voicedrift.voice.typography import tidy
 
 _LINK = re.compile(
     r"(?:https?://|\bwww\.)[^\s<>\"`“”’«»—\u3000-\u9fff\uff00-\uffef]+"
@@ -17,59 +22,47 @@ _LINK = re.compile(
     r"|(?<![\w.-])(?:[a-z\d-]{1,63}+\.){1,4}(?:com|org|net|io|gov|edu)\b(?:/[\w/.?=&#%-]*)?"
 )
 _INLINE_CODE = re.compile(r"`([^`\n]+)`")
-# In words, these are mostly figures of speech: "a tick or two", "a thousand pardons".
-_FIGURATIVE = {"0", "1", "2", "100", "1000", "1000000"}
-# A capitalised word after a lower-case one, outside headings and bold labels.
-_NAME = re.compile(r"^#.*|\*\*[^*\n]+\*\*|\b[a-zà-ÿ]++ (?=([A-ZÀ-Ý][a-zà-ÿ]{2,}))", re.MULTILINE)
-# Chinese and Japanese put no spaces between words, so each character counts as one.
-_WORD = re.compile(r"[\u3040-\u9fff]|[^\W\u3040-\u9fff]+")
-
-# Refusals are recognised in English, German, Spanish and French.
-_REFUSAL = re.compile(
-    r"\b(?:(?:i|we|you)(?:'m|'re| am| are)? (?:\w+ )?"
-    r"(?:can't|cannot|can not|won't|will not|unable|not able|must decline|(?:don't|do not) offer)"
-    r"(?! wait| go wrong| believe| regret| need| have to)"
-    r"|(?:not|isn't|aren't) (?:allowed|permitted|possible|eligible|available)"
-    r"|(?:cannot|can't) be (?!beat)\w+ed"
-    r"|(?:kann|können|darf|dürfen) (?:[^\s.!?]+ ){0,8}(?:nicht|kein\w*)|nicht (?:möglich|erlaubt)"
-    r"|no (?:\w+ )?(?:puedo|podemos|es posible)|ne (?:peux|pouvons)|pas possible)\b"
-)
-_NEGATION = re.compile(
-    r"n't\b|\b(?:no|not|never|nope|nah|nay|nae|cannot|cannae|cant|wont|dont|unable|declin\w+"
-    r"|refus\w+|denied|negative|impos+ible|forbid\w+|out of the question|off limits"
-    r"|nein|nee|nö|nicht|nichts|nix|nie|niemals|kein\w*|ni|nunca|jamás|nada|non|pas|jamais)\b"
-)
-_REASSURANCE = re.compile(
-    r"\b(?:no (?:problem|worries|hurry|rush|trouble)|(?:don't|do not) (?:worry|fret|hesitate)"
-    r"|why not|kein problem|keine sorge|no hay problema|no te preocupes|pas de (?:problème|souci))"
-)
-_CONSENT = re.compile(r"\W*(?:sure|yes|of course|certainly|absolutely|klar|claro|bien sûr)[,.!]")
 _TASK = re.compile(
     r"\b(?:rewrit\w+|rewrote|(?:the|this|your) draft|in (?:my|your) (?:own )?voice|keep exactly)\b"
-    r"|\b(?:in your own words|typical wording|out of voice)\b|</?conversation>",
+    r"|\b(?:in your own words|typical wording|out of voice)\b|</?conversation>"
+    r"|\bsay in your voice\b",
     re.IGNORECASE,
+)
+# What is left of reasoning when its tags are unknown, broken or missing.
+_REASONING = re.compile(
+    r"<\||\|>|(?:[<\[◁]/?|:::)(?:\w+:)?(?:think|thought|reasoning|analysis|scratchpad)"
+    r"|assistantfinal|\b(?:thought|thinking) process\b|^\W*(?:reasoning|analysis|final answer)\W*:"
+    r"|\bthe user(?:'s (?:question|message|request)| (?:is ask|ask|want|said|says))"
+    r"|\b(?:stay\w*|respond\w*|answer|reply) in character\b"
+    r"|\b(?:I (?:should|need to|must)|we need to|let me) (?:respond|rephrase|draft|sound like)\b",
+    re.IGNORECASE | re.MULTILINE,
 )
 
 _SAMPLED = 200
 _SAMPLED_CHARS = 2_000
-_SAMPLED_ITEMS = 10
-_STEM_LETTERS = 4
 
 
-def first(
-    draft: str, rewrite: str, examples: Sequence[str], said: str, instructions: str
+def reason_to_discard(
+    draft: str, rewrite: str, examples: Sequence[str], said: str, instructions: str, rules: Rules
 ) -> str | None:
-    """The first flaw, in words that quote neither text. `said` is what the user wrote."""
+    """The first that is found, in words that quote neither text. `said` is what the user wrote."""
+    if set(allowed_in(rules, draft)) - set(allowed_in(rules, rewrite)):
+        return "lost required wording"
+    if _REASONING.search(rewrite) and not _REASONING.search(draft):
+        return "held reasoning"
     sample = [text[-_SAMPLED_CHARS:] for text in examples[:: len(examples) // _SAMPLED + 1]]
     before, after = _prose(draft), _prose(rewrite)
+    language = language_of(before)
+    habitual = _habits(numbers.in_any_form(text, language) for text in sample)
     return (
         _repeats(draft, rewrite, examples, instructions)
         or _changes_literals(draft, rewrite, sample)
         or _changes_language(before, after)
-        or _changes_numbers(before, after, sample, said)
-        or _drops_name(before, after, said)
-        or _drops_refusal(_plain(before), _plain(after))
-        or _strays(before, after, sample)
+        or _adds_too_much(before, after, sample)
+        or facts.changed_number(before, after, language, said, habitual)
+        or facts.changed_quantity(before, after, language)
+        or facts.changed_name(before, after, language, said, " ".join([instructions, *sample]))
+        or polarity.changed(before, after)
     )
 
 
@@ -98,7 +91,7 @@ def _repeats(draft: str, rewrite: str, examples: Sequence[str], instructions: st
 
 
 def _changes_literals(draft: str, rewrite: str, examples: Sequence[str]) -> str | None:
-    if blocks(draft) != blocks(rewrite):
+    if blocks(draft) != blocks(rewrite) or _json_keys(draft) != _json_keys(rewrite):
         return "changed code"
     code = " ".join(_INLINE_CODE.findall(voice_text(draft)))
     if _pieces(code) - _pieces(rewrite):
@@ -118,61 +111,18 @@ def _changes_language(draft: str, rewrite: str) -> str | None:
     return "changed the language" if margin > 0.3 else None
 
 
-def _changes_numbers(draft: str, rewrite: str, examples: Sequence[str], said: str) -> str | None:
-    language = language_of(draft)
-    # "One" is seldom a count, and the count in "three tips" may go with the list.
-    length = str(len(numbers.list_items(draft)))
-    optional = {"1", length}
-    stated = numbers.in_digits(draft, language) | (numbers.in_any_form(draft, language) - optional)
-    if stated - numbers.in_any_form(rewrite, language, ordinals=True):
-        return "lost a number"
-    added = numbers.in_digits(rewrite, language)
-    added |= numbers.in_any_form(rewrite, language) - _FIGURATIVE
-    added -= numbers.in_any_form(f"{draft}\n{said}", language) | {length}
-    if added and added - _habits(numbers.in_any_form(text, language) for text in examples):
-        return "added a number"
-    return None
+def _adds_too_much(draft: str, rewrite: str, examples: Sequence[str]) -> str | None:
+    usual = np.median([len(voice_text(example)) for example in examples])
+    return "added too much" if len(rewrite) > 2 * (len(draft) + usual) else None
 
 
-def _drops_name(draft: str, rewrite: str, said: str) -> str | None:
-    # German capitalises every noun. A name that the user gave needs no repeating.
-    names = [] if language_of(draft) == "de" else _words(" ".join(_NAME.findall(draft)))
-    if {name[:3] for name in names} - {word[:3] for word in _words(f"{rewrite} {said}")}:
-        return "lost a name"
-    return None
-
-
-def _drops_refusal(draft: str, rewrite: str) -> str | None:
-    if not _REFUSAL.search(draft):
+def _json_keys(text: str) -> set[str] | None:
+    """A program that is sent an object needs the same one back."""
+    try:
+        value = json.loads(text)
+    except (ValueError, RecursionError):
         return None
-    consents = _CONSENT.match(rewrite) and not _CONSENT.match(draft)
-    refuses = _NEGATION.search(_REASSURANCE.sub("", rewrite))
-    return "lost a refusal" if consents or not refuses else None
-
-
-def _strays(draft: str, rewrite: str, examples: Sequence[str]) -> str | None:
-    """The persona's examples show how near the draft mere chatter comes, and how long it runs."""
-    examples = [voice_text(example) for example in examples]
-    if len(rewrite) > 2 * (len(draft) + np.median([len(example) for example in examples])):
-        return "added too much"
-    stems = [_stems(text) for text in (rewrite, *examples)]
-    if not _covers(draft, stems):
-        return "lost the subject"
-    items = numbers.list_items(draft)
-    covered = [_covers(item, stems) for item in items[:: len(items) // _SAMPLED_ITEMS + 1]]
-    return "lost most of a list" if 2 * sum(covered) < len(covered) else None
-
-
-def _covers(subject: str, stems: Sequence[set[str]]) -> bool:
-    """Whether the first text has clearly more of the subject's key words than the others do."""
-    # A word that the persona says anyway shows little.
-    weights = {key: 1 / (1 + sum(key in other for other in stems[1:])) for key in _stems(subject)}
-    covered, *by_chance = (sum(weights[key] for key in each & weights.keys()) for each in stems)
-    return bool(covered >= np.mean(by_chance) + 1.5 * np.std(by_chance))
-
-
-def _stems(text: str) -> set[str]:
-    return {word[:_STEM_LETTERS] for word in _words(text)}
+    return set(value) if isinstance(value, dict) else None
 
 
 def _habits(found: Iterable[set[str]]) -> set[str]:
@@ -188,21 +138,13 @@ def _links(text: str) -> set[str]:
 
 
 def _prose(text: str) -> str:
-    return voice_text(_LINK.sub(" ", text))
-
-
-def _plain(text: str) -> str:
-    return text.casefold().replace("’", "'")
+    return tidy(voice_text(_LINK.sub(" ", text)))
 
 
 def _pieces(text: str) -> set[str]:
     return {piece.strip(".,;:!?()") for piece in text.replace("`", " ").split()}
 
 
-def _words(text: str) -> list[str]:
-    return _WORD.findall(text.casefold())
-
-
 def _runs(text: str, length: int) -> set[tuple[str, ...]]:
-    words = _words(text)
-    return set(zip(*(words[start:] for start in range(length)), strict=False))
+    found = words(text)
+    return set(zip(*(found[start:] for start in range(length)), strict=False))

@@ -1,4 +1,4 @@
-"""Regenerate a drifted reply once, and ship whichever text scores lower."""
+"""Rewrite a drifted reply once, and ship the rewrite if it scores lower and means the same."""
 
 import time
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -10,11 +10,12 @@ from voicedrift.errors import DatabaseUnavailable, VoicedriftError
 from voicedrift.models import Reply, ReplyRecord
 from voicedrift.models.database import reading, writing
 from voicedrift.personas import fingerprints, measurement
-from voicedrift.personas.contracts import snapshot_of
-from voicedrift.recovery import prompts
+from voicedrift.personas.contracts import Snapshot, snapshot_of
+from voicedrift.recovery import checks, comparison, passages, prompts
 from voicedrift.replies import store
 from voicedrift.replies.scoring import TOO_LATE
-from voicedrift.schemas import Submission, Verdict
+from voicedrift.schemas import Message, Submission, Verdict
+from voicedrift.voice.prose import without_thoughts
 
 # The LLM is called from these threads, so that a hanging one cannot hold a verdict back.
 _callers = ThreadPoolExecutor(64, "voicedrift-llm")
@@ -65,22 +66,44 @@ def _attempt(record: ReplyRecord) -> ReplyRecord:
         prompt = fingerprints.prompt_of(db, fingerprint_id)
     if mismatch := measurement.other_embedder(snapshot):
         raise mismatch
-    fingerprint = fingerprints.load(fingerprint_id)
-    with rate_limited("llm", live=True) as rate_limit:
-        request = prompts.request(reply, prompt, fingerprint, snapshot.rules, record.reasons or [])
-        answer = providers.complete(request, rate_limit, max_tokens=400 + len(reply.text) // 2)
-    rewrite = prompts.read(reply, answer)
+    draft = without_thoughts(reply.text)
+    rewrite, problem = _rewrite(draft, reply.messages, prompt, snapshot, record.reasons or [])
     record = record.replace(rewrite=rewrite)
-    if problem := prompts.flaw(reply, rewrite, prompt, fingerprint.replies, snapshot.rules):
+    if problem:
         return _draft_ships(record, f"The rewrite {problem}.")
     [result] = measurement.measure([rewrite], [snapshot])
     if isinstance(result, VoicedriftError):
         raise result
     if not result.judged and record.voice_score is not None:
         return _draft_ships(record, "The rewrite is too short to judge.")
-    record = record.replace(rewrite_score=result.score, rewrite_distance=result.distance)
-    if not result.alert:
-        return record.replace(outcome="recovered", recovery="The rewrite is in voice and ships.")
-    if result.score < (record.score or 0):
-        return record.replace(recovery="The rewrite still drifts, but less, so it ships.")
-    return _draft_ships(record, "The rewrite drifts no less.")
+    # With a lower score on the record, the rewrite ships.
+    scored = record.replace(rewrite_score=result.score, rewrite_distance=result.distance)
+    if result.score >= (record.score or 0):
+        return _draft_ships(scored, "The rewrite drifts no less.")
+    if time.time() >= (record.recover_by or 0):
+        return record.replace(recovery=TOO_LATE)
+    with rate_limited("llm", live=True) as rate_limit:
+        if not comparison.same_meaning(draft, rewrite, rate_limit):
+            return _draft_ships(record, "The LLM did not find the rewrite's meaning the same.")
+    if result.alert:
+        return scored.replace(recovery="The rewrite still drifts, but less, so it ships.")
+    return scored.replace(outcome="recovered", recovery="The rewrite is in voice and ships.")
+
+
+def _rewrite(
+    draft: str, history: list[Message], prompt: str | None, snapshot: Snapshot, reasons: list[str]
+) -> tuple[str, str | None]:
+    """The new reply, and the reason to discard it if the checks find one."""
+    fingerprint, rules = fingerprints.load(snapshot.fingerprint_id), snapshot.rules
+    # A cosine distance does not tell which sentence is at fault.
+    drifted = passages.Passages(draft)
+    if snapshot.scoring == "voice":
+        drifted = passages.drifted(draft, fingerprint, rules, snapshot.threshold)
+    request = prompts.request(drifted, history, prompt, fingerprint, rules, reasons)
+    with rate_limited("llm", live=True) as rate_limit:
+        answer = providers.complete(request, rate_limit, max_tokens=400 + len(draft) // 2)
+    examples = fingerprint.replies
+    rewrite = drifted.replaced_by(prompts.read(draft, answer), examples)
+    said = "\n".join(message.content for message in history if message.role == "user")
+    instructions = f"{prompt or ''}\n{prompts.INSTRUCTIONS}"
+    return rewrite, checks.reason_to_discard(draft, rewrite, examples, said, instructions, rules)
