@@ -116,6 +116,7 @@ BAD = [
     ("Ask at the desk.", "Ask for Margaret at the desk, sprout.", "added a name"),
     ("The bulbs are safe for cats.", "Them bulbs aren't safe for cats.", "added a negation"),
     ("It is not in stock.", "It's in stock, sprout, don't you fret.", "lost a negation"),
+    ("I'll not lie. Refunds are not offered.", "I'll not lie. Money back.", "lost a negation"),
     ("We replace it only if it is faulty.", "We'll replace it, sprout.", "lost a condition"),
     ('{"reply": "Happy to help!"}', "Glad to, sprout.", "changed code"),
     (PRICE, "The user asks the price. That greenhouse is $1,200, sprout.", "held reasoning"),
@@ -167,8 +168,9 @@ def test_required_wording_must_stay():
 
 
 @pytest.mark.parametrize(("faithful", "least"), [(False, 2 / 3), (True, 0.85)])
-def test_the_checks_alone_get_most_rewrites_right(faithful, least):
-    lines = Path(__file__).with_name("rewrites.jsonl").read_text("utf-8").splitlines()
+@pytest.mark.parametrize("name", ["rewrites.jsonl", "rewrites_held_out.jsonl"])
+def test_the_checks_alone_get_most_rewrites_right(name, faithful, least):
+    lines = Path(__file__).with_name(name).read_text("utf-8").splitlines()
     cases = [case for case in map(json.loads, lines) if case["faithful"] == faithful]
     passed = [not discarded(case["draft"], case["rewrite"], case["prompt"]) for case in cases]
     assert passed.count(faithful) >= least * len(cases) > 0

@@ -95,7 +95,7 @@ def test_a_rewrite_that_fails_a_check_is_discarded_without_a_second_call(
     verdict = answer(draft)
     assert (verdict.outcome, verdict.text) == ("warned", draft)
     assert reason in verdict.recovery
-    assert len(llm.requests) == 1
+    assert not any(voices.is_comparison(each.body["messages"]) for each in llm.requests)
 
 
 def test_only_the_second_call_holds_both_words_and_it_sees_both_texts(moss, llm):

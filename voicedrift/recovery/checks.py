@@ -2,13 +2,12 @@
 
 import json
 import re
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from voicedrift.recovery import facts, numbers, polarity
-from voicedrift.recovery.words import words
+from voicedrift.recovery.words import habits, words
 from voicedrift.schemas import Rules
 from voicedrift.voice import voice_text
 from voicedrift.voice.language import language_fits, language_of
@@ -24,8 +23,7 @@ _LINK = re.compile(
 _INLINE_CODE = re.compile(r"`([^`\n]+)`")
 _TASK = re.compile(
     r"\b(?:rewrit\w+|rewrote|(?:the|this|your) draft|in (?:my|your) (?:own )?voice|keep exactly)\b"
-    r"|\b(?:in your own words|typical wording|out of voice)\b|</?conversation>"
-    r"|\bsay in your voice\b",
+    r"|\b(?:in your own words|typical wording|out of voice)\b|</?conversation>",
     re.IGNORECASE,
 )
 # What is left of reasoning when its tags are unknown, broken or missing.
@@ -53,7 +51,7 @@ def reason_to_discard(
     sample = [text[-_SAMPLED_CHARS:] for text in examples[:: len(examples) // _SAMPLED + 1]]
     before, after = _prose(draft), _prose(rewrite)
     language = language_of(before)
-    habitual = _habits(numbers.in_any_form(text, language) for text in sample)
+    habitual = habits(numbers.in_any_form(text, language) for text in sample)
     return (
         _repeats(draft, rewrite, examples, instructions)
         or _changes_literals(draft, rewrite, sample)
@@ -98,7 +96,7 @@ def _changes_literals(draft: str, rewrite: str, examples: Sequence[str]) -> str 
         return "changed code"
     if _links(draft) - _links(rewrite):
         return "lost a link"
-    if _links(rewrite) - _links(draft) - _habits(map(_links, examples)):
+    if _links(rewrite) - _links(draft) - habits(map(_links, examples)):
         return "added a link"
     return None
 
@@ -123,13 +121,6 @@ def _json_keys(text: str) -> set[str] | None:
     except (ValueError, RecursionError):
         return None
     return set(value) if isinstance(value, dict) else None
-
-
-def _habits(found: Iterable[set[str]]) -> set[str]:
-    """What recurs in the examples is part of the voice: a signature, or "10/10"."""
-    sets = list(found)
-    counts = Counter(item for items in sets for item in items)
-    return {item for item, count in counts.items() if count >= max(3, len(sets) / 10)}
 
 
 def _links(text: str) -> set[str]:

@@ -1,13 +1,13 @@
 """The passages of a draft that drifted, and the reply with only those replaced."""
 
 import re
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
 
+from voicedrift.recovery.words import habits
 from voicedrift.schemas import Rules
 from voicedrift.voice import Fingerprint, voice_text
 from voicedrift.voice.prose import blocks
@@ -21,8 +21,7 @@ Span = tuple[int, int]
 _PLAINLY_DRIFTED = (0.6, 0.45)
 _STEM = re.compile(r"\d+|\b[^\W\d]{4}")
 #: An answer with this share of the kept sentences' words, or their numbers, says them again.
-_RESTATED = 0.3
-_HABITUAL = 0.15
+_RESTATED = 0.15
 
 
 @dataclass(frozen=True)
@@ -57,9 +56,8 @@ class Passages:
         return self.spliced([""] * len(self.spans))
 
     def _restates(self, answer: str, examples: Sequence[str]) -> bool:
-        counts = Counter(stem for example in examples for stem in _stems(example))
         own = _stems(voice_text(self.kept())) - _stems(" ".join(self.texts()))
-        own = {stem for stem in own if counts[stem] <= _HABITUAL * len(examples)}
+        own -= habits(map(_stems, examples))
         new = _stems(answer) - _stems(" ".join(self.texts()))
         numbered = any(map(str.isdigit, own)) and any(map(str.isdigit, new))
         return numbered or len(own & new) > _RESTATED * len(own)

@@ -17,8 +17,8 @@ _NEGATIVE = re.compile(
     rf"{_NOT}|\b(?:nope|nah|nay|nae|none|no(?:body|thing|where|wt)|naught|without|zero|free"
     r"|out of|off limits|still|yet|only|(?:stay|keep|steer)(?: \w+)? (?:away|clear|off)"
     r"|avoid\w*|skip|stop\w*|declin\w+|refus\w+|denied|forbid\w+|prohibit\w+|banned|exclu\w+"
-    r"|fail\w*|lack\w*|clos\w+|misconception|myth|wrong|negative|non\w*"
-    r"|un(?!der|til|less|it|i[vfoq])\w{4,}|i[mn](?:possible|eligible|valid|active|correct)"
+    r"|fail\w*|lack\w*|clos\w+|beyond|misconception|myth|wrong|negative|non\w*"
+    r"|un(?!der|til|it|i[vfoq])\w{4,}|i[mn](?:possible|eligible|valid|active|correct)"
     r"|nein|nee|nö|nichts|nix|ohne|nada|sin|evit\w+|sans|rien)\b"
 )
 #: These deny no fact.
@@ -30,8 +30,9 @@ _IDIOM = re.compile(
     r"|kein problem|keine sorge|zögern sie nicht|no hay problema|no te preocupes|no dudes?"
     r"|pas de (?:problème|souci)|n'hésitez pas)"
 )
-_PLAIN_YES = re.compile(r"(?:^|[.!?] )(?:yes|ja|sí|oui)[,.!]")
-_PLAIN_NO = re.compile(r"(?:^|[.!?] )(?:no|nope|nein|non)[,.!]")
+_SENTENCE_END = re.compile(r"(?<=[.!?\n])")
+_PLAIN_YES = re.compile(r"(?:^|[.!?])\s?(?:yes|ja|sí|oui)[,.!]")
+_PLAIN_NO = re.compile(r"(?:^|[.!?])\s?(?:no|nope|nein|non)[,.!]")
 _CONSENT = re.compile(r"\W*(?:sure|yes|of course|certainly|absolutely|klar|claro|bien sûr)[,.!]")
 _REFUSAL = re.compile(r"\b(?:i|we)(?:'m|'re| am| are)? (?:can't|cannot|won't|unable|not able)\b")
 #: Words that a negation passes over on its way to the one that it denies.
@@ -49,23 +50,30 @@ _CONDITION = re.compile(
 )
 _ANY_CONDITION = re.compile(
     r"\b(?:if|unless|provid(?:ed|ing)|long as|condition|subject to|only|once|when\w*|after"
-    r"|soon as|should|un?till?|depend\w*|first|in case|then|otherwise|or"
+    r"|soon as|should|un?till?|depend\w*|first|in case|then|otherwise|or|within|inside|before"
     r"|and (?:i|we|you)(?:'ll| will| can))\b|\?\s+\w"
 )
 
 
 def changed(draft: str, rewrite: str) -> str | None:
     before, after = (_IDIOM.sub("", text.casefold()) for text in (draft, rewrite))
-    if _NEGATION.search(before) and not _NEGATIVE.search(after):
+    # A "not" or an "if" in a sentence that was kept does not make up for one that is lost.
+    old, new = _apart_from(before, after), _apart_from(after, before)
+    if _NEGATION.search(old) and not _NEGATIVE.search(new):
         return "lost a negation"
-    consents = _CONSENT.match(after.lstrip()) and not _CONSENT.match(before)
-    if (consents and _REFUSAL.search(before)) or _contradicts(before, after):
+    consents = _CONSENT.match(after) and not _CONSENT.match(before)
+    if (consents and _REFUSAL.search(before)) or _contradicts(before, new):
         return "lost a negation"
-    if _contradicts(after, before):
+    if _contradicts(new, before):
         return "added a negation"
-    if _CONDITION.search(before) and not _ANY_CONDITION.search(after):
+    if _CONDITION.search(old) and not _ANY_CONDITION.search(new):
         return "lost a condition"
     return None
+
+
+def _apart_from(text: str, other: str) -> str:
+    shared = {sentence.strip() for sentence in _SENTENCE_END.split(other)}
+    return "".join(each for each in _SENTENCE_END.split(text) if each.strip() not in shared)
 
 
 def _contradicts(denying: str, other: str) -> bool:
@@ -86,5 +94,5 @@ def _affirmed(text: str) -> set[str]:
 def _doubted(text: str) -> set[str]:
     """A question affirms nothing: "A refund? I can't."."""
     negative = [clause for clause in clauses(text) if _NEGATIVE.search(clause)]
-    questions = [part for part in re.split(r"(?<=[.!?\n])", text) if part.endswith("?")]
+    questions = [part for part in _SENTENCE_END.split(text) if part.endswith("?")]
     return stems(" ".join(negative + questions))
