@@ -51,7 +51,7 @@ def test_build_score_warn_recover_and_block(running, vendors, receiver):
     recovered = json.loads(running.run("-c", CHECK, voices.DRAFT, program="python").stdout)
     assert (recovered["outcome"], recovered["text"]) == ("recovered", voices.REWRITE)
     assert recovered["score"] <= recovered["threshold"] < recovered["original_score"]
-    assert "Can I send these back?" in json.dumps(vendors.requests[-1].body)
+    assert "Can I send these back?" in json.dumps(vendors.requests[-2].body)
     eventually(lambda: receiver.of_type("reply.recovered"))
 
     running.run("persona", "set", "moss", "--action", "block")

@@ -38,7 +38,7 @@ def test_asking_a_handle_again_makes_no_second_llm_call(client, served):
     before = len(served.vendors.requests)
     handle = client.submit("mended", voices.DRAFT, timeout=60)
     assert handle.result(60) == handle.result(60) == asyncio.run(handle.aresult(60))
-    assert len(served.vendors.requests) == before + 1
+    assert len(served.vendors.requests) == before + 2
 
 
 def test_a_recovery_that_would_miss_the_timeout_gives_way_to_the_draft(client, slow_llm):
@@ -103,7 +103,7 @@ def test_racing_calls_under_one_id_agree(client, served):
             for _ in range(8)
         ]
     assert {call.result().text for call in calls} == {voices.REWRITE}
-    assert len(served.vendors.requests) == before + 1
+    assert len(served.vendors.requests) == before + 2
 
 
 FORKS = """

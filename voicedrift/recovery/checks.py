@@ -23,7 +23,7 @@ _LINK = re.compile(
 _INLINE_CODE = re.compile(r"`([^`\n]+)`")
 _TASK = re.compile(
     r"\b(?:rewrit\w+|rewrote|(?:the|this|your) draft|in (?:my|your) (?:own )?voice|keep exactly)\b"
-    r"|\b(?:in your own words|typical wording|out of voice)\b|</?conversation>",
+    r"|\b(?:in your own words|typical wording|this voice avoids)\b|</?conversation>",
     re.IGNORECASE,
 )
 # What is left of reasoning when its tags are unknown, broken or missing.
