@@ -5,7 +5,7 @@ import sqlite3
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -20,7 +20,22 @@ from voicedrift.settings import settings
 
 _WAIT_SECONDS = 30
 _TRUSTED_SECONDS = 0.25
-_NO_PRIVILEGE = "42501"
+_NO_PRIVILEGE, _LOCK_TIMEOUT = "42501", "55P03"
+# For RETURNING.
+_OLDEST_SQLITE = (3, 35)
+
+#: PostgreSQL ends a transaction that is silent this long, so a frozen process frees its locks.
+IDLE_SECONDS = 10
+#: A write gives up on a lock after this long. No statement, read or migration has a time limit.
+LOCK_SECONDS = 15
+# A process frozen amid a pipeline of statements counts as active, so no timeout applies to it.
+_END_STALLED = """
+    SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+    WHERE datname = current_database() AND usename = current_user AND backend_xid IS NOT NULL
+    AND state = 'active' AND wait_event_type = 'Client'
+    AND state_change < now() - make_interval(secs => %(seconds)s)
+    AND pid IN (SELECT pid FROM pg_locks WHERE starts_with(relation::regclass::text, 'voicedrift_'))
+"""
 
 
 class _Database:
@@ -42,7 +57,7 @@ class _Database:
                 self._migrate()
             with self.writer if write else nullcontext(), self.engine.connect() as connection:
                 if write:
-                    self._begin(connection)
+                    self._begin(connection, IDLE_SECONDS, LOCK_SECONDS)
                 yield connection
                 if write:
                     connection.commit()
@@ -56,27 +71,42 @@ class _Database:
                 f"({str(error.orig).splitlines()[0]}); make the user its owner."
             ) from None
         except (exc.DBAPIError, exc.TimeoutError) as error:
+            if getattr(getattr(error, "orig", None), "sqlstate", None) == _LOCK_TIMEOUT:
+                with suppress(exc.SQLAlchemyError), self.engine.connect() as connection:
+                    connection.exec_driver_sql(_END_STALLED, {"seconds": IDLE_SECONDS})
             cause = str(getattr(error, "orig", "no free connection")).splitlines()[0]
             raise DatabaseUnavailable(
                 f"The database at {self.name} cannot be used ({cause}); "
                 "bring it back or correct VOICEDRIFT_DATABASE_URL."
             ) from error
 
-    def _begin(self, connection: Connection) -> None:
+    def _begin(self, connection: Connection, idle_seconds: float, lock_seconds: float) -> None:
+        """Start a transaction with these timeouts on PostgreSQL, where 0 means none."""
         # The drivers are in autocommit, so a read costs one round trip and holds no snapshot.
         # A transaction left open by an error is rolled back when its connection is returned.
-        connection.exec_driver_sql("BEGIN IMMEDIATE" if self.is_sqlite else "BEGIN")
+        # The timeouts are local because a pooler shares sessions, and cost no round trip.
+        connection.exec_driver_sql(
+            "BEGIN IMMEDIATE"
+            if self.is_sqlite
+            else f"BEGIN; SET LOCAL idle_in_transaction_session_timeout = '{idle_seconds}s'; "
+            f"SET LOCAL lock_timeout = '{lock_seconds}s'"
+        )
 
     def _migrate(self) -> None:
         with self._migrating, self.engine.connect() as connection:
             if not self._migrated and not schema.is_current(connection):
-                self._begin(connection)
+                self._begin(connection, idle_seconds=0, lock_seconds=0)
                 schema.upgrade(connection)
                 connection.exec_driver_sql("COMMIT")
             self._migrated = True
 
 
 def _sqlite(url: URL) -> Engine:
+    if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
+        raise BadSetting(
+            f"This Python has SQLite {sqlite3.sqlite_version}, and voicedrift needs 3.35 or later; "
+            "use a newer Python build, or set VOICEDRIFT_DATABASE_URL to PostgreSQL."
+        )
     path = Path(url.database or "")
     try:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -109,6 +139,14 @@ def _sqlite(url: URL) -> Engine:
 def _postgresql(url: URL) -> Engine:
     options = {"autocommit": True, "connect_timeout": 5, "tcp_user_timeout": _WAIT_SECONDS * 1000}
     engine = _engine(url, options)
+
+    # A pooler such as PgBouncer makes up the process id that it greets with. Behind one, the next
+    # transaction may run in another session, which lacks this one's prepared statements.
+    @event.listens_for(engine, "connect", insert=True)
+    def prepare_only_if_direct(connection: Any, _: object) -> None:
+        [backend] = connection.execute("SELECT pg_backend_pid()").fetchone()
+        if backend != connection.info.backend_pid:
+            connection.prepare_threshold = None
 
     # A pre-ping, but not on a connection that has only just worked: it would slow every reply.
     @event.listens_for(engine, "checkout")

@@ -83,6 +83,7 @@ def configure(monkeypatch, tmp_path):
         settings.cache_clear()
         workspace.cache_clear()
 
+    monkeypatch.setattr("voicedrift.coordination.rate_limits._pauses", {})
     change(VOICEDRIFT_HOME=tmp_path / "home")
     yield change
     change()

@@ -1,4 +1,4 @@
-"""Leases, coalescing and pacing: how many threads and workers share one job."""
+"""Leases, batching and rate limits: how many threads and workers share one job."""
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -7,15 +7,18 @@ import pytest
 
 from tests.support import voices
 from tests.support.servers import eventually
-from tests.support.services import change, retried, rows
+from tests.support.services import change, retried, rows, sources_of
+from voicedrift import providers
 from voicedrift.coordination import leases, rate_limits
 from voicedrift.coordination.batching import Batcher
 from voicedrift.errors import ProviderUnavailable, WorkFailed
-from voicedrift.models import Reply
+from voicedrift.models import Member, Reply
 from voicedrift.operations import sweep
+from voicedrift.personas import builds, members, reducer
+from voicedrift.providers import requests
 from voicedrift.replies import queries as reply_queries
 from voicedrift.replies import service as reply_service
-from voicedrift.schemas import Submission
+from voicedrift.schemas import ContractChange, Submission
 
 
 @pytest.fixture
@@ -114,3 +117,52 @@ def test_live_traffic_goes_ahead_of_a_backfill_that_uses_the_whole_rate(configur
         for _ in range(4):
             rate_limit(1)
     assert began < waited_until == clock.now
+
+
+def refuse(provider, retry_after=0):
+    error = providers.RateLimited("Too fast.")
+    error.retry_after = retry_after
+    with pytest.raises(providers.RateLimited), rate_limits.rate_limited(provider, live=False):
+        raise error
+
+
+def seconds_held(provider, clock, live=False):
+    began = clock.now
+    with rate_limits.rate_limited(provider, live=live) as rate_limit:
+        rate_limit(1)
+    return clock.now - began
+
+
+@pytest.mark.parametrize("provider", ["embedder", "llm"])
+def test_a_refusal_pauses_every_worker_for_longer_each_time(db, clock, provider):
+    held = []
+    for _ in range(7):
+        for _ in range(3):
+            refuse(provider)
+        held.append(seconds_held(provider, clock))
+    assert held == pytest.approx([5, 7, 11, 19, 35, 63, 63], abs=0.5)
+
+    clock.sleep(600)
+    refuse(provider, retry_after=30)
+    rate_limits._pauses.clear()  # As in another process.
+    with pytest.raises(ProviderUnavailable, match=r"VOICEDRIFT_\w+_RPM"):
+        seconds_held(provider, clock, live=True)
+    clock.sleep(25)
+    assert seconds_held(provider, clock, live=True) == pytest.approx(5, abs=0.5)
+
+
+def test_a_build_finishes_on_voyages_free_tier(configure, vendors, monkeypatch):
+    """With a minute of one second, and replies that together exceed a minute's tokens."""
+    configure(**vendors.env, VOICEDRIFT_EMBEDDER="voyage")
+    vendors.rpm, vendors.tpm, vendors.window = 3, 10_000, 1
+    for name in ("_FIRST_PAUSE", "_MAX_PAUSE", "_LIVE_AHEAD", "_BULK_AHEAD"):
+        monkeypatch.setattr(rate_limits, name, getattr(rate_limits, name) / 60)
+    monkeypatch.setattr(requests, "FIRST_WAIT_SECONDS", 0.001)
+    examples = [f"{text} " * (1_000 // len(text)) for text in voices.EXAMPLES]
+    build_id = builds.add("moss", sources_of(examples), ContractChange())
+    with ThreadPoolExecutor(128) as threads:
+        list(threads.map(members.make, members.waiting(build_id)))
+    reducer.reduce(build_id)
+    assert builds.status(build_id).state == "finished"
+    assert [member.error for member in rows(Member) if member.error] == []
+    assert 0 < vendors.limited < 300

@@ -201,9 +201,11 @@ class Client:
     def _enqueue(self, reply: Submission) -> None:
         if not self._url:
             _embedded().accept(reply)  # A memory broker dies with the process.
+            if _embedded().exiting():
+                return  # The next process's sweep scores it.
         # It is safe once the inbox has it, so the caller need not wait for Celery.
         wake = self._put([reply], Ticket.issue(0))
-        _threads().submit(_soon, wake) if self._url else wake()
+        _in_thread(_soon, wake) if self._url else wake()
 
     def _verdict(
         self, reply: Submission, end: float, recovery: Recovery, gone: Event
@@ -260,7 +262,19 @@ def _checked(timeout: float) -> float:
 def _start(work: Callable[[float, Event], object], timeout: float, late: VoicedriftError) -> _Call:
     """`work` gets the deadline, and returns None if it ran out of time."""
     gone = Event()
-    return _Call(_threads().submit(work, time.monotonic() + timeout, gone), timeout, late, gone)
+    return _Call(_in_thread(work, time.monotonic() + timeout, gone), timeout, late, gone)
+
+
+def _in_thread(work: Callable[..., object], *arguments: object) -> Future[Any]:
+    """On one of our threads or, once the interpreter is exiting and allows none, on this one."""
+    with suppress(RuntimeError):
+        return _threads().submit(work, *arguments)
+    done: Future[Any] = Future()
+    try:
+        done.set_result(work(*arguments))
+    except VoicedriftError as error:
+        done.set_exception(error)
+    return done
 
 
 def _embedded() -> Any:

@@ -42,6 +42,7 @@ def check_broker() -> Iterator[Finding]:
     from redis import ResponseError
 
     waiting = sum(depth.waiting(app).values())
+    depth.check_channels(app)
     yield Finding("ok", f"Redis answers. Tasks waiting: {waiting:,}.")
     # INFO rather than CONFIG, which hosted Redis forbids. Some forbid both.
     info = {}
@@ -60,7 +61,7 @@ def check_broker() -> Iterator[Finding]:
     if info.get("maxmemory_policy", "noeviction") != "noeviction":
         yield Finding(
             "advice",
-            "Redis may drop waiting replies when its memory is full; "
+            "Redis may evict a verdict before its caller reads it when memory is full; "
             "set `maxmemory-policy noeviction`.",
         )
 

@@ -12,7 +12,7 @@ from celery.worker import WorkController
 from voicedrift import providers, voice
 from voicedrift.broker import memory
 from voicedrift.broker.queues import LIVE, LLM, UPKEEP, WEBHOOKS
-from voicedrift.errors import BadSetting
+from voicedrift.errors import BadSetting, Unavailable
 from voicedrift.models.database import database
 from voicedrift.replies import service as reply_service
 from voicedrift.schemas import Submission
@@ -31,6 +31,11 @@ def start(*, schedule: bool = True) -> Celery:
             "The embedded workers do not survive a fork; make the first call after forking, "
             "or set VOICEDRIFT_BROKER_URL."
         )
+    if exiting():
+        raise Unavailable(
+            "The embedded workers have stopped, because the process is exiting; "
+            "call before it ends, or use `submit`."
+        )
     with _starting:
         if _owner is None:
             _start_worker()
@@ -40,6 +45,10 @@ def start(*, schedule: bool = True) -> Celery:
             threading._register_atexit(stop)  # type: ignore[attr-defined]
             _owner = os.getpid()
     return app
+
+
+def exiting() -> bool:
+    return not threading.main_thread().is_alive()
 
 
 def _keep_time() -> None:

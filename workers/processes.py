@@ -8,7 +8,9 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
+from voicedrift.broker import depth
 from voicedrift.broker.queues import ROLES, THREADS
+from voicedrift.tasks.app import app
 
 CELERY = [sys.executable, "-P", "-m", "celery", "--quiet", "-A", "voicedrift.workers"]
 #: The role that sends the periodic tasks.
@@ -35,6 +37,7 @@ def run(roles: Sequence[str], loglevel: str) -> None:
     # Celery reads any option from these, such as CELERY_BEAT_SCHEDULER. They are a host app's.
     for name in [name for name in os.environ if name.startswith("CELERY_")]:
         del os.environ[name]
+    depth.check_channels(app)
     commands = {role: command(role, loglevel) for role in roles}
     if len(roles) == 1:
         os.execv(sys.executable, commands[roles[0]])

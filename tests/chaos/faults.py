@@ -6,7 +6,7 @@ import signal
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import httpx
@@ -23,6 +23,8 @@ class Faults:
         #: Ids that only Redis knew of when it was wiped or repaired.
         self.wiped = set()
         self.repairs = 0
+        #: Seconds from each freeze in a commit to a fresh verdict, with the worker still frozen.
+        self.stalls = []
         self.poison = []
         self._log = rig.system.write(
             "log.jsonl", [{"id": str(n), "text": voices.plain_reply(n)} for n in range(RUN_REPLIES)]
@@ -41,6 +43,8 @@ class Faults:
         return [
             *kinds,
             self.kill_live_worker,
+            self.freeze_live_worker_in_a_commit,
+            self.freeze_other_worker,
             self.kill_other_worker,
             self.kill_pool_child,
             self.kill_scheduler,
@@ -61,6 +65,36 @@ class Faults:
 
     def kill_live_worker(self):
         self._kill("live")
+
+    @contextmanager
+    def _frozen(self, name):
+        process = self._rig.running[name]
+        os.killpg(process.pid, signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            os.killpg(process.pid, signal.SIGCONT)
+
+    def freeze_live_worker_in_a_commit(self):
+        """It is stopped as it waits for the tally, then gets the lock. The others must go on."""
+        rig = self._rig
+        sessions = "SELECT 1 FROM pg_stat_activity WHERE application_name = 'live' AND "
+        with ExitStack() as stack:
+            with rig.engine.begin() as connection:
+                connection.exec_driver_sql("LOCK voicedrift_tally IN EXCLUSIVE MODE")
+                eventually(lambda: rig.query(sessions + "wait_event_type = 'Lock'"))
+                stack.enter_context(self._frozen("live"))
+            began = time.monotonic()
+            eventually(lambda: not rig.query(sessions + "backend_xid IS NOT NULL"), 90)
+            rig.insist("POST", "/personas/warns/replies", json={"text": "Aye.", "timeout": 3})
+            self.stalls.append(time.monotonic() - began)
+
+    def freeze_other_worker(self):
+        """For longer than a lease, so that it wakes to work that has been sent again."""
+        self._rebuild()
+        self._a_moment()
+        with self._frozen(self._random.choice(["bulk", "llm", "webhooks", "prefork"])):
+            time.sleep(6 if self._rig.quick else 25)
 
     def kill_other_worker(self):
         self._rebuild()

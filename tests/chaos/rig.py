@@ -25,6 +25,7 @@ class Rig(ExitStack):
     def __init__(self, folder, *, embedded, quick, disk_megabytes=256):
         """`quick` shortens leases and the backlog, so that a run need not wait them out."""
         super().__init__()
+        self.quick = quick
         self.disk = Path(folder) / "disk"
         self.disk.mkdir()
         self.disk.parent.chmod(0o711)  # PostgreSQL may run as another user.
@@ -89,7 +90,9 @@ class Rig(ExitStack):
         while not stop.wait(0.3):
             for name, (program, arguments) in self.commands.items():
                 if name not in self.running or self.running[name].poll() is not None:
-                    self.running[name] = self.system.start(*arguments.split(), program=program)
+                    self.running[name] = self.system.start(
+                        *arguments.split(), program=program, env={"PGAPPNAME": name}
+                    )
             with self.outage:
                 for server in filter(None, [self.redis, self.postgres]):
                     if server.process.poll() is not None:

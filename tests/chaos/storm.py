@@ -45,6 +45,7 @@ def storm(rig, *, seed, rounds, replies, per_second):
     return {
         "faults": sum(map(len, pauses.values())) + 1,
         "seconds until a fresh verdict, worst": {k: round(max(v), 1) for k, v in pauses.items()},
+        "seconds stalled by a frozen commit, worst": round(max(faults.stalls, default=0), 1),
         "seconds to give up on the crashing reply": round(poison_seconds),
         "seconds until nothing was left to do": round(time.monotonic() - calm),
         **_audit_replies(rig, load, faults),

@@ -70,7 +70,7 @@ def test_parts_that_hang_do_not_hang_the_doctor(distributed, redis_server, vendo
 def test_it_finds_unserved_queues_a_missing_schedule_and_workers_that_disagree(
     distributed, redis_server, postgres
 ):
-    redis_server.client.config_set("maxmemory-policy", "allkeys-lru", "appendonly", "no")
+    redis_server.client.config_set("maxmemory-policy", "volatile-lru", "appendonly", "no")
     other = distributed.write("other.toml", "[engine.pipeline.drift_detection]\nthreshold = 0.2\n")
     env = {
         "VOICEDRIFT_DATABASE_URL": postgres.new_database(),

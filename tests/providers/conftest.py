@@ -3,7 +3,7 @@ import os
 import pytest
 
 from tests.support.vendors import VendorServer
-from voicedrift.providers import llm, retries
+from voicedrift.providers import llm, requests
 from voicedrift.settings import settings
 
 
@@ -27,9 +27,9 @@ def configure(monkeypatch):
 
 @pytest.fixture
 def server(configure, monkeypatch):
-    monkeypatch.setattr(retries, "FIRST_WAIT_SECONDS", 0.001)
+    monkeypatch.setattr(requests, "FIRST_WAIT_SECONDS", 0.001)
     # A later server may get an earlier one's port.
-    llm._habits.cache_clear()
+    llm._capabilities.cache_clear()
     with VendorServer() as server:
         configure(**server.env, VOICEDRIFT_LLM_MODEL="chat-model")
         yield server
@@ -41,7 +41,7 @@ def vendor(request, server, configure):
     return request.param
 
 
-class Paced(list):
+class Recorded(list):
     """A `RateLimit` that records the tokens it is asked for."""
 
     __call__ = list.append
@@ -49,4 +49,4 @@ class Paced(list):
 
 @pytest.fixture
 def rate_limit():
-    return Paced()
+    return Recorded()

@@ -7,7 +7,7 @@ from tests.support.vendors import KEY, OPENAI, VOYAGE, Response, tokens_in, vect
 from voicedrift import voice
 from voicedrift.errors import ProviderRejected, ProviderUnavailable
 from voicedrift.providers import embed, embedder, estimate
-from voicedrift.providers.retries import ATTEMPTS
+from voicedrift.providers.requests import ATTEMPTS
 from voicedrift.text import storable
 
 TEXTS = [f"Reply number {n}." for n in range(16)]
@@ -215,3 +215,15 @@ def test_the_local_embedder_sends_nothing(server, rate_limit):
 def test_the_local_embedder_checks_the_dimension(configure, rate_limit):
     with pytest.raises(ProviderRejected, match="not 256"):
         embed(TEXTS, rate_limit, dimension=256)
+
+
+def test_an_index_of_zero_may_be_left_out(vendor, server, rate_limit):
+    answer = server.answer
+
+    def gemini(request):
+        response = answer(request)
+        del response.body["data"][0]["index"]
+        return response
+
+    server.answer = gemini
+    assert_embedded(embed(TEXTS, rate_limit), TEXTS)

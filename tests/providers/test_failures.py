@@ -9,7 +9,7 @@ import pytest
 
 from tests.support.vendors import ERRORS, KEY, Response
 from voicedrift.errors import Overloaded, ProviderRejected, ProviderUnavailable, VoicedriftError
-from voicedrift.providers import complete, embed, retries
+from voicedrift.providers import complete, embed, requests
 from voicedrift.providers.failures import Cause, from_response
 
 TEXT = "the treasure lies under the third palm"
@@ -40,18 +40,20 @@ def call(request, server, configure):
 @pytest.fixture
 def waits(monkeypatch):
     """Records the waits between attempts instead of sleeping through them."""
-    waits, choose = [], retries._wait
+    waits, choose = [], requests._wait
 
     def record(state):
         waits.append(choose(state))
         return 0
 
-    monkeypatch.setattr(retries, "_wait", record)
+    monkeypatch.setattr(requests, "_wait", record)
     return waits
 
 
 @pytest.mark.parametrize(("fault", "status", "words"), TEMPORARY)
-def test_a_temporary_failure_is_retried_and_paced(call, server, rate_limit, fault, status, words):
+def test_a_temporary_failure_is_retried_under_the_limit(
+    call, server, rate_limit, fault, status, words
+):
     server.fail(fault, times=2, status=status)
     assert call(rate_limit)
     assert len(server.requests) == len(rate_limit) == 3
@@ -59,7 +61,7 @@ def test_a_temporary_failure_is_retried_and_paced(call, server, rate_limit, faul
     server.fail(fault, status=status)
     with pytest.raises(ProviderUnavailable, match=words):
         call(rate_limit)
-    assert len(server.requests) == len(rate_limit) == 3 + retries.ATTEMPTS
+    assert len(server.requests) == len(rate_limit) == 3 + requests.ATTEMPTS
 
 
 @pytest.mark.parametrize(
@@ -127,7 +129,7 @@ def test_waits_grow_and_differ_between_callers(call, server, rate_limit, waits):
 
 
 @pytest.mark.parametrize("error", [Overloaded("Slow down."), ProviderUnavailable("Paused.")])
-def test_an_error_from_pace_stops_the_request(call, server, error):
+def test_an_error_from_the_rate_limit_stops_the_request(call, server, error):
     def rate_limit(tokens):
         raise error
 

@@ -14,7 +14,7 @@ def error(message, code=None):
     return lambda messages: Response({"error": {"message": message, "code": code}}, 400)
 
 
-def test_the_answer_comes_back_from_one_paced_request(server, rate_limit):
+def test_the_answer_comes_back_from_one_request(server, rate_limit):
     server.chat = lambda messages: f" Arr, {messages[-1]['content']}\n"
     assert complete(MESSAGES, rate_limit, max_tokens=200) == "Arr, Hi!"
 
@@ -159,3 +159,89 @@ def test_sixty_four_calls_are_in_flight_at_once(server, rate_limit):
             lambda text: complete([{"role": "user", "content": text}], rate_limit), prompts
         )
     assert list(answers) == prompts
+
+
+def choice(**fields):
+    return Response({"choices": [{"index": 0, **fields}]})
+
+
+@pytest.mark.parametrize("shown", [{}, {"message": {"role": "assistant", "content": "Arr, the"}}])
+def test_thinking_that_leaves_no_trace_gets_room_too(server, rate_limit, shown):
+    def gemini(messages):
+        room = server.requests[-1].body["max_tokens"] > 3_000
+        return "Arr." if room else choice(finish_reason="length", **shown)
+
+    server.chat = gemini
+    assert [complete(MESSAGES, rate_limit) for _ in range(2)] == ["Arr.", "Arr."]
+    assert len(server.requests) == 3
+
+
+def test_content_in_parts_is_joined_without_the_thinking(server, rate_limit):
+    parts = [
+        {"type": "thinking", "thinking": [{"type": "text", "text": "Hmm."}]},
+        {"type": "text", "text": "Arr, "},
+        {"type": "text", "text": "matey."},
+    ]
+    server.chat = lambda messages: choice(message={"content": parts}, finish_reason="stop")
+    assert complete(MESSAGES, rate_limit) == "Arr, matey."
+
+
+@pytest.mark.parametrize(
+    ("status", "words"),
+    [
+        (400, "System role not supported"),
+        (500, "System role not supported"),
+        (400, "Conversation roles must alternate user/assistant/user/assistant/..."),
+    ],
+)
+def test_a_template_without_a_system_role_gets_the_prompt_from_the_user(
+    server, rate_limit, status, words
+):
+    def template(messages):
+        if [turn["role"] for turn in messages] != ["user"]:
+            return Response({"error": {"message": words}}, status)
+        return messages[0]["content"]
+
+    server.chat = template
+    for _ in range(2):
+        assert complete(MESSAGES, rate_limit) == "You are a pirate.\n\nHi!"
+    assert len(server.requests) == 3
+
+    server.chat = error(words)
+    with pytest.raises(ProviderRejected, match="chat template"):
+        complete(MESSAGES, rate_limit)
+
+
+def test_an_answer_broken_off_by_an_error_is_never_used(server, rate_limit):
+    server.chat = lambda messages: "Arr."
+    server.fail("broken_off", times=1)
+    assert complete(MESSAGES, rate_limit) == "Arr."
+    server.fail("broken_off")
+    with pytest.raises(ProviderUnavailable, match="failed on its side"):
+        complete(MESSAGES, rate_limit)
+
+
+FLAGGED = {"code": 403, "message": "a/b requires moderation on C. Your input was flagged for x."}
+NO_CREDIT = {"message": "Your credit balance is too low to access the Anthropic API."}
+
+
+@pytest.mark.parametrize(
+    ("response", "kind", "words"),
+    [
+        (Response({"error": {"code": 402, "message": "No."}}), ProviderRejected, "add credit"),
+        (Response({"error": {"code": 429, "message": "No."}}), ProviderUnavailable, "LLM_RPM"),
+        (Response({"error": "Overloaded."}), ProviderUnavailable, "failed on its side;"),
+        (choice(message={"content": "Arr"}, error={"code": 502}), ProviderUnavailable, "502"),
+        (Response({"error": FLAGGED}, 403), UnusableAnswer, "refused to answer"),
+        (Response({"error": NO_CREDIT}, 400), ProviderRejected, "add credit"),
+        (
+            Response([{"error": {"message": "Please pass a valid API key"}}], 400),
+            ProviderRejected,
+            "check OPENAI_API_KEY",
+        ),
+    ],
+)
+def test_the_advice_fits_the_error_whatever_its_status(server, rate_limit, response, kind, words):
+    server.chat = lambda messages: response
+    with pytest.raises(kind, match=words):
+        complete(MESSAGES, rate_limit)

@@ -36,6 +36,8 @@ class _Handler(BaseHTTPRequestHandler):
         with suppress(OSError):
             self.send_response(status)
             self.send_header("location", f"{self.server.url}/elsewhere")
+            if self.server.retry_after:
+                self.send_header("retry-after", self.server.retry_after)
             self.send_header("content-length", "0")
             self.end_headers()
 
@@ -53,6 +55,7 @@ class Receiver(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}/hook"
         self.received = []
         self.status = 200
+        self.retry_after = None
         self.answering = threading.Event()
         self.answering.set()
 

@@ -1,4 +1,4 @@
-"""Redis and PostgreSQL instances of our own, on free loopback ports."""
+"""Redis, PostgreSQL and PgBouncer instances of our own, on free loopback ports."""
 
 import os
 import shutil
@@ -65,8 +65,8 @@ class _Server:
 
 
 class RedisServer(_Server):
-    def __init__(self, parent=None):
-        self._program = program("redis-server", "redis-server")
+    def __init__(self, parent=None, options=""):
+        self._program, self._options = program("redis-server", "redis-server"), options
         super().__init__(parent)
         self.url = f"redis://127.0.0.1:{self.port}/0"
         self.client = redis.Redis.from_url(self.url)
@@ -76,7 +76,7 @@ class RedisServer(_Server):
         eventually(self.client.ping, errors=redis.RedisError)
 
     def launch(self):
-        options = f"--port {self.port} --bind 127.0.0.1 --appendonly yes".split()
+        options = f"--port {self.port} --bind 127.0.0.1 --appendonly yes {self._options}".split()
         self.process = subprocess.Popen(
             [self._program, *options, "--save", ""], cwd=self.folder, stdout=subprocess.DEVNULL
         )
@@ -124,3 +124,26 @@ class PostgresServer(_Server):
     def _execute(self, statement):
         with psycopg.connect(self.url(), autocommit=True) as connection:
             return connection.execute(statement)
+
+
+class PgBouncer(_Server):
+    """In transaction mode, with fewer sessions than one process has connections."""
+
+    def __init__(self, postgres):
+        self._program = program("pgbouncer", "pgbouncer", f"/usr/sbin:{os.environ['PATH']}")
+        super().__init__(None)
+        self.folder.chmod(0o755)  # It refuses to run as root, too.
+        self.url = postgres.new_database().replace(f":{postgres.port}/", f":{self.port}/")
+        (self.folder / "pgbouncer.ini").write_text(
+            f"[databases]\n* = host=127.0.0.1 port={postgres.port} user=voicedrift\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {self.port}\n"
+            "unix_socket_dir =\nauth_type = any\npool_mode = transaction\n"
+            "default_pool_size = 2\nserver_round_robin = 1\n"
+        )
+
+    def start(self):
+        self.process = subprocess.Popen(
+            [self._program, "--quiet", self.folder / "pgbouncer.ini"],
+            user="postgres" if os.geteuid() == 0 else None,
+        )
+        eventually(lambda: not psycopg.connect(self.url).close(), errors=psycopg.OperationalError)

@@ -48,7 +48,8 @@ VECTOR_FAULTS = {
 CHAT_FAULTS = {
     "refusal": ({"content": None, "refusal": "I can't help with that."}, "stop"),
     "filtered": ({"content": "Well,"}, "content_filter"),
-    "cut_off": ({"content": "Well, the first thing to"}, "length"),
+    "cut_off": ({"content": "Well, the first thing to do is wait. " * 1_000}, "length"),
+    "broken_off": ({"content": "Well, the first thing to"}, "error"),
     "empty": ({"content": " \n"}, "stop"),
     "no_choices": (None, None),
 }
@@ -124,6 +125,10 @@ class VendorServer:
         #: Requests allowed in any minute; the rest get 429 and count in `limited`.
         self.rpm = rpm
         self.limited = 0
+        #: Tokens allowed in any minute. With it, a 429 has no Retry-After, like Voyage's.
+        self.tpm = None
+        #: The length of that minute.
+        self.window = 60
         #: Above zero, the chat model acts like OpenAI's reasoning models.
         self.reasoning_tokens = 0
         #: False acts like the compatible servers that always send numbers.
@@ -190,12 +195,16 @@ class VendorServer:
     def _over_the_cap(self, request):
         if self.rpm is None:
             return None
-        while self._admitted and self._admitted[0] <= request.time - 60:
+        while self._admitted and self._admitted[0].time <= request.time - self.window:
             self._admitted.popleft()
-        if len(self._admitted) >= self.rpm:
+        texts = (text for each in (*self._admitted, request) for text in each.texts)
+        if len(self._admitted) >= self.rpm or (self.tpm and sum(map(tokens_in, texts)) > self.tpm):
             self.limited += 1
-            return Fault("rate_limit", retry_after=int(self._admitted[0] + 61 - request.time))
-        self._admitted.append(request.time)
+            if self.tpm:
+                return Fault("rate_limit")
+            wait = self._admitted[0].time + self.window + 1 - request.time
+            return Fault("rate_limit", retry_after=int(wait))
+        self._admitted.append(request)
         return None
 
     def _next_fault(self, request):

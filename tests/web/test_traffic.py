@@ -1,4 +1,5 @@
 import base64
+import subprocess
 from datetime import UTC, datetime
 
 import pytest
@@ -6,7 +7,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from sqlalchemy.event import listens_for
 
 from tests.support import services, voices
-from tests.support.servers import eventually
+from tests.support.servers import eventually, program
 from voicedrift.models import Reply
 from voicedrift.models.database import database, reading
 from voicedrift.replies import queries as reply_queries
@@ -118,7 +119,11 @@ def test_a_label_can_be_set_and_taken_away(api, persona):
 
 def test_metrics_count_what_the_workers_did(api, persona):
     scores = [api.score(persona, text)["score"] for text in (voices.IN_VOICE[0], voices.DRAFT)]
-    families = text_string_to_metric_families(api.http.get("/metrics").text)
+    text = api.http.get("/metrics").text
+    check = [program("promtool", "prometheus"), "check", "metrics"]
+    linted = subprocess.run(check, input=text, capture_output=True, text=True)
+    assert linted.returncode == 0, linted.stderr
+    families = text_string_to_metric_families(text)
     found = {
         (sample.name.removeprefix("voicedrift_"), *sample.labels.values()): sample.value
         for family in families

@@ -2,6 +2,7 @@ import base64
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from email.utils import formatdate
 from types import SimpleNamespace
 
 import pytest
@@ -88,6 +89,21 @@ def test_retries_keep_their_id_span_over_a_day_and_can_be_replayed(
     assert rows(Delivery)[0].state == "delivered"
     assert len({each.headers["webhook-id"] for each in receiver.received}) == 1
     assert len(rows(Attempt)) == len(receiver.received) == len(deliveries.BACKOFF) + 2
+
+
+@pytest.mark.parametrize(
+    ("header", "seconds"),
+    [("600", 600), ("a date", 600), ("1", 5), ("soon", 5), ("9" * 400, 6 * 3600)],
+    ids=["seconds", "date", "short", "unreadable", "endless"],
+)
+def test_a_retry_waits_as_long_as_the_endpoint_asks(subscribe, receiver, header, seconds):
+    subscribe()
+    answer(OFF)
+    began = time.time()
+    receiver.status = 429
+    receiver.retry_after = formatdate(began + 600, usegmt=True) if header == "a date" else header
+    send_all()
+    assert began + seconds - 1 <= rows(Delivery)[0].due_at <= time.time() + seconds * 1.2
 
 
 @contextmanager

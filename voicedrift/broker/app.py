@@ -1,11 +1,15 @@
 """A Celery app that keeps to itself, even inside a host app that has its own."""
 
+import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 from urllib.parse import urlsplit
 
 from celery import Celery
-from celery.app.utils import Settings
+from celery.app.amqp import AMQP
+from celery.loaders.app import AppLoader
 from kombu import Exchange, Queue
 from kombu.exceptions import KombuError
 from kombu.pools import ProducerPool
@@ -16,33 +20,56 @@ from voicedrift.errors import BrokerUnavailable
 SOCKET_TIMEOUT = 5.0
 
 
-class _OwnSettings(Settings):
-    """Celery lets `CELERY_*` variables beat any setting, and those belong to the host app."""
+class _Loader(AppLoader):
+    def read_configuration(self, *_: Any, **__: Any) -> None:
+        """CELERY_CONFIG_MODULE is the host app's."""
+
+
+class _Messaging(AMQP):
+    """With a pool for each process. Celery's pools share one limit, so ours would resize the
+    host's."""
+
+    def __init__(self, app: Celery) -> None:
+        super().__init__(app)
+        self._pools: dict[int, ProducerPool] = {}
 
     @property
-    def broker_url(self) -> str:
-        return str(self["broker_url"])
+    def producer_pool(self) -> ProducerPool:
+        if (pid := os.getpid()) not in self._pools:
+            limit = self.app.conf.broker_pool_limit
+            connections = self.app.connection_for_write().Pool(limit)
+            self._pools.setdefault(pid, ProducerPool(connections, limit=limit))
+        return self._pools[pid]
 
-    broker_read_url = broker_write_url = broker_url
+
+class _App(Celery):
+    """Celery lets `CELERY_BROKER_URL` and its like beat any setting, and those are the host's."""
+
+    def connection_for_write(self, _url: str | None = None, **options: Any) -> Any:
+        return super().connection_for_write(self.conf.voicedrift_broker_url, **options)
+
+    connection_for_read = connection_for_write
 
     @property
-    def result_backend(self) -> str:
-        return str(self["result_backend"])
+    def pool(self) -> Any:
+        return self.amqp.producer_pool.connections
+
+
+def standard_url(broker_url: str) -> str:
+    """With TLS options that redis-py and kombu read alike, and verified unless they say not."""
+    if broker_url.startswith("rediss://") and "ssl_cert_reqs" not in broker_url:
+        broker_url += f"{'&' if '?' in broker_url else '?'}ssl_cert_reqs=required"
+    return re.sub(r"(?<=ssl_cert_reqs=)CERT_(\w+)", lambda found: found[1].lower(), broker_url)
 
 
 def create_app(broker_url: str | None) -> Celery:
     """On Redis, or with no URL on the memory transport."""
-    # Without this, kombu would accept any certificate.
-    if broker_url and broker_url.startswith("rediss://") and "ssl_cert_reqs" not in broker_url:
-        broker_url += f"{'&' if '?' in broker_url else '?'}ssl_cert_reqs=required"
-    app = Celery(
-        "voicedrift", set_as_current=False, fixups=[], loader="celery.loaders.app:AppLoader"
-    )
-    # Straight to `conf`, so that the host's CELERY_CONFIG_MODULE is not loaded either.
-    app.loader._conf = {}
+    broker_url = broker_url and standard_url(broker_url)
+    app = _App("voicedrift", set_as_current=False, fixups=[], loader=_Loader, amqp=_Messaging)
+    app.backend_cls = _backend_url(broker_url)
     app.conf.update(
-        broker_url=broker_url or "memory://localhost/",  # With no host, kombu warns on each send.
-        result_backend=_backend_url(broker_url),
+        # With no host, kombu warns on each send.
+        voicedrift_broker_url=broker_url or "memory://localhost/",
         task_queues=[Queue(name, Exchange(name), name) for name in queues.THREADS],
         task_default_queue=queues.LIVE,
         control_exchange="voicedrift",
@@ -75,15 +102,12 @@ def create_app(broker_url: str | None) -> Celery:
         worker_disable_rate_limits=True,
         beat_scheduler="celery.beat:Scheduler",
     )
-    if not broker_url:
+    if broker_url:
+        from voicedrift.broker.connections import BrokerConnection
+
+        app.amqp.Connection = BrokerConnection
+    else:
         app.conf.broker_transport = "voicedrift.broker.memory:Transport"
-    # The first read makes the real settings object, and plain assignment would only add a key.
-    app.conf.get("broker_url")
-    object.__setattr__(app.conf, "__class__", _OwnSettings)
-    # Celery's usual pools share one limit in a process, so ours would resize the host's.
-    app._pool = app.connection_for_write().Pool(app.conf.broker_pool_limit)
-    app.amqp._producer_pool = ProducerPool(app._pool, limit=app.conf.broker_pool_limit)
-    app._ensure_after_fork()
     return app
 
 
@@ -101,10 +125,9 @@ def reaching(broker_url: str | None) -> Iterator[None]:
     except Exception as error:
         from redis import RedisError
 
+        from voicedrift.broker.connections import explain
+
         if not isinstance(error, RedisError | KombuError):
             raise
         address = urlsplit(broker_url or "").netloc.rpartition("@")[2]
-        raise BrokerUnavailable(
-            f"The broker at {address} cannot be used ({str(error).rstrip('.')}); "
-            "start Redis or correct VOICEDRIFT_BROKER_URL."
-        ) from error
+        raise BrokerUnavailable(f"The broker at {address} {explain(error)}.") from error

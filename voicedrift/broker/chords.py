@@ -4,9 +4,15 @@ from typing import Any
 
 from celery.backends.redis import RedisBackend
 
+from voicedrift.broker.connections import connection_class
+
 
 class ChordBackend(RedisBackend):
     """Without the subscription to results, which stays broken once Redis has restarted."""
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        self.connparams["connection_class"] = connection_class(self.url)
 
     def on_task_call(self, producer: Any, task_id: str) -> None:
         pass

@@ -7,7 +7,7 @@ from collections import Counter
 from celery import Celery
 
 from voicedrift.broker import memory
-from voicedrift.broker.app import reaching
+from voicedrift.broker.app import SOCKET_TIMEOUT, reaching
 from voicedrift.broker.inbox import inbox_at
 from voicedrift.broker.queues import LIVE, THREADS
 from voicedrift.settings import settings
@@ -26,6 +26,16 @@ def _queue_lengths(app: Celery) -> dict[str, int]:
         connection.ensure_connection(max_retries=0)
         redis = connection.default_channel.client
         return {queue: redis.llen(queue) for queue in THREADS}
+
+
+def check_channels(app: Celery) -> None:
+    """Raise unless Redis lets this user subscribe, as a worker must. A new ACL user may not."""
+    with reaching(settings().broker_url), app.connection_for_read() as connection:
+        connection.ensure_connection(max_retries=0)
+        channel = connection.default_channel
+        with channel.client.pubsub() as subscription:
+            subscription.psubscribe(channel.keyprefix_fanout + app.control.mailbox.exchange.name)
+            subscription.get_message(timeout=SOCKET_TIMEOUT)
 
 
 def workers(app: Celery, seconds: float = 1.5) -> Counter[str]:

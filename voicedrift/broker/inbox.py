@@ -8,6 +8,7 @@ backlog, which one task at a time works off, so that a caller who does wait neve
 """
 
 import json
+import queue
 import threading
 import time
 from collections import deque
@@ -15,11 +16,10 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from enum import Enum
 from functools import cache
-from queue import Empty, SimpleQueue
 from threading import Event
 from typing import NamedTuple, Protocol, cast
 
-from voicedrift.broker.app import SOCKET_TIMEOUT, reaching
+from voicedrift.broker.app import SOCKET_TIMEOUT, reaching, standard_url
 from voicedrift.errors import Overloaded, VoicedriftError, from_code
 from voicedrift.schemas import Verdict, new_id
 from voicedrift.settings import settings
@@ -109,18 +109,22 @@ class RedisInbox:
     """
 
     def __init__(self, url: str) -> None:
-        from redis import Redis
+        from redis import ConnectionPool, Redis
         from redis.backoff import NoBackoff
+        from redis.connection import parse_url
         from redis.retry import Retry
 
+        from voicedrift.broker.connections import Replica, connection_class
+
         self._url = url
-        self._redis = Redis.from_url(
-            url,
+        pool = ConnectionPool(
+            **parse_url(standard_url(url)) | {"connection_class": connection_class(url)},
             socket_timeout=SOCKET_TIMEOUT,
             socket_connect_timeout=SOCKET_TIMEOUT,
-            retry=Retry(NoBackoff(), 0),
+            retry=Retry(NoBackoff(), 1, (Replica,)),
             max_connections=1024,
         )
+        self._redis = Redis(connection_pool=pool)
         self._put = self._redis.register_script(self._PUT)
 
     def put(self, ticket: str, submissions: bytes) -> Place:
@@ -189,7 +193,7 @@ def _decode(encoded: bytes) -> Answer:
 class MemoryInbox:
     def __init__(self) -> None:
         self._submissions: dict[str, bytes] = {}
-        self._answers: dict[str, SimpleQueue[Sequence[Answer]]] = {}
+        self._answers: dict[str, queue.SimpleQueue[Sequence[Answer]]] = {}
         self._backlog: deque[str] = deque()
         self._lock = threading.Lock()
 
@@ -199,7 +203,8 @@ class MemoryInbox:
             raise Overloaded.backlog(most)
         self._submissions[ticket] = submissions
         if Ticket.read(ticket).timeout:
-            self._answers[Ticket.read(ticket).caller] = SimpleQueue()
+            # Looked up now: gevent may have replaced the class since this module was imported.
+            self._answers[Ticket.read(ticket).caller] = queue.SimpleQueue()
         elif held >= behind:
             with self._lock:
                 self._backlog.append(ticket)
@@ -209,7 +214,7 @@ class MemoryInbox:
     def wait(self, ticket: str, seconds: float, gone: Event) -> Sequence[Answer]:
         try:
             return self._answers[Ticket.read(ticket).caller].get(timeout=max(seconds, 0))
-        except Empty:
+        except queue.Empty:
             raise TimeoutError from None
         finally:
             del self._answers[Ticket.read(ticket).caller]

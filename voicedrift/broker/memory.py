@@ -8,9 +8,9 @@ from contextlib import suppress
 from queue import Empty
 from typing import Any
 
-from celery import _state
 from celery.backends.base import BaseBackend
 from celery.concurrency.base import BasePool, apply_target
+from celery.result import assert_will_not_block
 from kombu.transport import memory
 
 from voicedrift.broker.queues import THREADS
@@ -84,7 +84,11 @@ class Pool(BasePool):
     @property
     def task_join_will_block(self) -> bool:
         """Left as it is: true forbids `AsyncResult.get()` in the host app's whole process."""
-        return bool(_state.task_join_will_block())
+        try:
+            assert_will_not_block()
+        except RuntimeError:
+            return True
+        return False
 
     def on_start(self) -> None:
         self._executors = {

@@ -78,17 +78,23 @@ def _recent(db: Session) -> Iterator[Metric]:
     for persona, score, voice_score, _ in found:
         if score is not None and voice_score is not None:
             scores[persona].append(score)
-    rows = [(persona, *point) for persona in scores for point in _quantiles(scores[persona])]
-    yield _gauge("recent_score", "Recent judged drafts' scores.", rows, "persona", "quantile")
+    by_persona = [({"persona": persona}, values) for persona, values in scores.items()]
+    yield _summary("recent_score", "Recent judged drafts' scores.", by_persona)
     # A reply that came with an older timestamp of its own says nothing about our speed.
     waits = [seconds for *_, seconds in found if 0 <= seconds <= _RECENT_SECONDS]
     meaning = "From a recent reply's sending to its storing."
-    yield _gauge("recent_latency_seconds", meaning, _quantiles(waits), "quantile")
+    yield _summary("recent_latency_seconds", meaning, [({}, waits)])
 
 
-def _quantiles(values: list[float]) -> list[tuple[float, float]]:
-    ordered = sorted(values)
-    return [(share, ordered[int(share * len(ordered))]) for share in _QUANTILES if ordered]
+def _summary(name: str, meaning: str, series: list[tuple[dict[str, str], list[float]]]) -> Metric:
+    """Quantiles alone: over a sliding window, a sum and a count would not be counters."""
+    family = Metric(f"voicedrift_{name}", meaning, "summary")
+    for labels, values in series:
+        ordered = sorted(values)
+        for share in _QUANTILES if ordered else ():
+            value = ordered[int(share * len(ordered))]
+            family.add_sample(family.name, labels | {"quantile": str(share)}, value)
+    return family
 
 
 def _backlog(db: Session) -> Iterator[Metric]:

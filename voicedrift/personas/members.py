@@ -12,9 +12,8 @@ from numpy.typing import NDArray
 from sqlmodel import col, func, select, update
 
 from voicedrift import providers
-from voicedrift.coordination import leases
+from voicedrift.coordination import leases, rate_limits
 from voicedrift.coordination.batching import Batcher
-from voicedrift.coordination.rate_limits import rate_limited
 from voicedrift.errors import (
     BadSetting,
     DatabaseUnavailable,
@@ -29,8 +28,10 @@ from voicedrift.settings import settings
 from voicedrift.voice import voice_text
 
 _TRIES = 3
-# Longer than a rate limit's minute.
-_STALL_SECONDS = 90
+# Longer than it takes the pauses after a refusal to outlast a rate limit's minute.
+_STALL_SECONDS = 150
+# Voyage's free tier allows 10,000 tokens a minute, and would never take a larger request.
+_SMALL_REQUEST_TOKENS = 9_000
 _MAX_TOKENS = 1200
 
 
@@ -51,7 +52,7 @@ def make(member_id: str) -> None:
     with leases.lease(Member, member_id, col(Member.due_at).is_not(None)) as member:
         if member is None:
             return
-        patience = _Patience(member)
+        retries = _RetryPolicy(member)
         while True:
             try:
                 _fill(member)
@@ -61,13 +62,13 @@ def make(member_id: str) -> None:
                 raise
             except VoicedriftError as error:
                 member.error = str(error)
-                if not patience.allows_another_try(error):
+                if not retries.allows_another_try(error):
                     break
         _store(member)
 
 
-class _Patience:
-    """A slow or rate-limited provider is waited for as long as the build keeps moving."""
+class _RetryPolicy:
+    """When a member tries again: a slow provider is waited for while the build keeps moving."""
 
     def __init__(self, member: Member) -> None:
         self._build_id = member.build_id
@@ -89,8 +90,10 @@ class _Patience:
         with reading() as db:
             if (count := db.exec(good).one()) > self._good:
                 self._good, self._moved = count, time.monotonic()
-        moving = self._good and time.monotonic() - self._moved < _STALL_SECONDS
-        if self._tries >= _TRIES and not moving:
+        stalled = time.monotonic() - self._moved > _STALL_SECONDS
+        if isinstance(error, providers.RateLimited):
+            return not stalled  # The rate limit does the waiting.
+        if self._tries >= _TRIES and (stalled or not self._good):
             return False
         time.sleep(min(2 ** (self._tries - 1), 10) * random.uniform(0.5, 1.5))
         return True
@@ -112,6 +115,8 @@ def _fill(member: Member) -> None:
     if member.text is None:
         member.text = cached.text if cached else _generate(member.messages)
     if member.kind in ("scenario", "example") and member.vector is None:
+        if rate_limits.recently_refused("embedder"):
+            rate_limits.wait_for_pause("embedder")
         vector = _embed(voice_text(member.text))
         if isinstance(vector, VoicedriftError):
             raise vector
@@ -133,7 +138,7 @@ def _invent(member: Member) -> bool:
 
 
 def _generate(messages: scenarios.Messages) -> str:
-    with rate_limited("llm", live=False) as rate_limit:
+    with rate_limits.rate_limited("llm", live=False) as rate_limit:
         text = providers.complete(messages, rate_limit, max_tokens=_MAX_TOKENS)
     if not voice_text(text).strip():
         raise providers.UnusableAnswer(
@@ -143,8 +148,17 @@ def _generate(messages: scenarios.Messages) -> str:
 
 
 def _embed_all(texts: list[str]) -> list[NDArray[float32] | VoicedriftError]:
-    with rate_limited("embedder", live=False) as rate_limit:
-        return providers.embed(texts, rate_limit)
+    vendor, batches = providers.embedder().vendor, [texts]
+    if vendor and rate_limits.recently_refused("embedder"):
+        batches = list(vendor.batches(texts, _SMALL_REQUEST_TOKENS))
+    vectors: list[NDArray[float32] | VoicedriftError] = []
+    try:
+        for batch in batches:
+            with rate_limits.rate_limited("embedder", live=False) as rate_limit:
+                vectors += providers.embed(batch, rate_limit)
+    except providers.RateLimited as error:
+        vectors += [error] * (len(texts) - len(vectors))
+    return vectors
 
 
 _embed = Batcher(_embed_all)

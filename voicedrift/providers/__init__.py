@@ -4,14 +4,15 @@ from importlib import import_module
 
 from voicedrift.providers import openai_api, voyage_api
 from voicedrift.providers.embedders import Embedder, embed, embedder, embedder_name, estimate
-from voicedrift.providers.failures import UnusableAnswer
+from voicedrift.providers.failures import RateLimited, UnusableAnswer
 from voicedrift.providers.llm import check_llm, complete, llm_configured
-from voicedrift.providers.retries import RateLimit
+from voicedrift.providers.requests import RateLimit
 from voicedrift.settings import settings
 
 __all__ = [
     "Embedder",
     "RateLimit",
+    "RateLimited",
     "UnusableAnswer",
     "check_llm",
     "complete",

@@ -1,15 +1,20 @@
 """Embedding through a vendor: texts packed into requests, and a bad text kept from the rest."""
 
 import math
+from base64 import b64decode
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from voicedrift.errors import ProviderRejected, VoicedriftError
 from voicedrift.providers.failures import Cause, Failed, Service
-from voicedrift.providers.retries import BYTES_PER_TOKEN, RateLimit, count_tokens, send
-from voicedrift.providers.vectors import Vector, read_vectors, usable
+from voicedrift.providers.requests import BYTES_PER_TOKEN, RateLimit, count_tokens, send
 from voicedrift.settings import settings
+
+Vector = NDArray[np.float32]
 
 # Any working embedder takes this text, so its failure shows that the replies are not to blame.
 PLAIN_TEXT = "Good morning."
@@ -31,9 +36,11 @@ class Vendor:
     def truncate(self, text: str) -> str:
         return text.encode()[: self.tokens_per_text * BYTES_PER_TOKEN].decode(errors="ignore")
 
-    def batches(self, texts: Iterable[str]) -> Iterator[list[str]]:
+    def batches(self, texts: Iterable[str], most_tokens: float = math.inf) -> Iterator[list[str]]:
         # A request larger than a minute's allowance could never be sent.
-        most_tokens = min(self.tokens_per_request, settings().embedding_tpm or math.inf)
+        most_tokens = min(
+            most_tokens, self.tokens_per_request, settings().embedding_tpm or math.inf
+        )
         batch: list[str] = []
         total = 0
         for text in texts:
@@ -67,7 +74,7 @@ class Call:
         try:
             vectors = self._request(texts)
         except Failed as failed:
-            if failed.cause not in (Cause.INVALID, Cause.TOO_LONG):
+            if failed.cause not in (Cause.INVALID, Cause.FLAGGED, Cause.TOO_LONG):
                 raise
             return self._narrow(texts, failed)
         if broken := [text for text in texts if text not in vectors]:
@@ -100,7 +107,7 @@ class Call:
     def _request(self, texts: list[str]) -> dict[str, Vector]:
         """The usable vectors, by text."""
         rows = send(
-            lambda: read_vectors(self.vendor.request(self.model, texts), len(texts)),
+            lambda: _read_vectors(self.vendor.request(self.model, texts), len(texts)),
             self.rate_limit,
             sum(map(count_tokens, texts)),
         )
@@ -109,10 +116,37 @@ class Call:
             service = self.vendor.service
             raise ProviderRejected(
                 f"{service.title} gave vectors of {rows.shape[1]} dimensions, not {self.dimension};"
-                f" check {service.model} and {service.url}, or rebuild the persona."
+                f" check {service.prefix}_MODEL and {service.url}, or rebuild the persona."
             )
         return {text: row for text, row, ok in zip(texts, rows, usable(rows), strict=True) if ok}
 
     def _rejected(self, verb: str) -> ProviderRejected:
         title = self.vendor.service.title
         return ProviderRejected(f"{title} {verb} this text, though it takes others; reword it.")
+
+
+def _read_vectors(response: Any, count: int) -> NDArray[np.float32]:
+    """A row for each of the `count` texts, in the order they were sent."""
+    try:
+        # Gemini leaves out an index of 0.
+        items = sorted(response["data"], key=lambda item: item.get("index", 0))
+        if [item.get("index", 0) for item in items] == list(range(count)):
+            rows = np.array([_decode(item["embedding"]) for item in items], dtype=np.float32)
+            if rows.ndim == 2 and rows.size:
+                return rows
+    except (KeyError, AttributeError, TypeError, ValueError, OverflowError):
+        pass
+    raise Failed(Cause.MALFORMED)
+
+
+def usable(rows: NDArray[np.float32]) -> list[bool]:
+    """Whether each row has a direction: NaN, infinity and zero give no cosine."""
+    squares = np.einsum("ij,ij->i", rows, rows)
+    return list(np.isfinite(squares) & (squares > 0))
+
+
+def _decode(embedding: Any) -> Any:
+    # Some compatible servers send numbers although base64 was asked for.
+    if isinstance(embedding, str):
+        return np.frombuffer(b64decode(embedding, validate=True), dtype="<f4")
+    return embedding

@@ -8,19 +8,17 @@ import numpy as np
 from voicedrift import voice
 from voicedrift.errors import ProviderRejected, VoicedriftError
 from voicedrift.providers import openai_api, voyage_api
-from voicedrift.providers.batches import Call, Vendor
+from voicedrift.providers.batches import Call, Vector, Vendor, usable
 from voicedrift.providers.failures import Service
-from voicedrift.providers.retries import RateLimit, count_tokens
-from voicedrift.providers.vectors import Vector, usable
+from voicedrift.providers.requests import RateLimit, count_tokens
 from voicedrift.settings import settings
 from voicedrift.text import storable
 
-_MODEL = "VOICEDRIFT_EMBEDDING_MODEL"
-_TIMEOUT = "VOICEDRIFT_EMBEDDING_TIMEOUT"
+_PREFIX = "VOICEDRIFT_EMBEDDING"
 
 VENDORS = {
     "voyage": Vendor(
-        Service("The Voyage embedder", voyage_api.KEY, voyage_api.URL, _MODEL, _TIMEOUT),
+        Service("The Voyage embedder", voyage_api.KEY, voyage_api.URL, _PREFIX),
         default_model="voyage-3-large",
         access=voyage_api.access,
         request=voyage_api.embeddings,
@@ -29,7 +27,7 @@ VENDORS = {
         tokens_per_text=32_000,
     ),
     "openai": Vendor(
-        Service("The OpenAI embedder", openai_api.KEY, openai_api.URL, _MODEL, _TIMEOUT),
+        Service("The OpenAI embedder", openai_api.KEY, openai_api.URL, _PREFIX),
         default_model="text-embedding-3-large",
         access=openai_api.access,
         request=openai_api.embeddings,

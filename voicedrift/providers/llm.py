@@ -3,18 +3,17 @@
 import re
 from dataclasses import dataclass
 from functools import cache
+from itertools import groupby
 from typing import Any
 
 from voicedrift.errors import BadSetting
 from voicedrift.providers import openai_api
-from voicedrift.providers.failures import Cause, Failed, Service, UnusableAnswer
-from voicedrift.providers.retries import RateLimit, count_tokens, send
+from voicedrift.providers.failures import Cause, Failed, Service, UnusableAnswer, from_body
+from voicedrift.providers.requests import RateLimit, count_tokens, send
 from voicedrift.settings import settings
 from voicedrift.text import storable
 
-LLM = Service(
-    "The LLM", openai_api.KEY, openai_api.URL, "VOICEDRIFT_LLM_MODEL", "VOICEDRIFT_LLM_TIMEOUT"
-)
+LLM = Service("The LLM", openai_api.KEY, openai_api.URL, "VOICEDRIFT_LLM")
 
 # Reasoning counts against the token limit, so a model seen to reason gets this much more.
 REASONING_TOKENS = 8_192
@@ -23,15 +22,17 @@ _SAFE_LIMIT = 2_048
 _TOKENS_PER_MESSAGE = 4
 # Servers that do not parse reasoning leave it in the answer, some without its opening tag.
 _THINKING = re.compile(r"\A(\s*<think>.*?(</think>|\Z)|((?!<think>).)*?\n</think>)", re.DOTALL)
-_FILTER_CODES = ("content_filter", "content_policy_violation", "invalid_prompt")
+# Finish reasons of an answer that the server broke off: OpenRouter and Mistral, vLLM, DeepSeek.
+_BROKEN_OFF = ("error", "abort", "insufficient_system_resource")
 
 
 @dataclass
-class _Habits:
+class _Capabilities:
     """What a model on a server has shown about itself in this process."""
 
     limit_field: str
     reasons: bool = False
+    system_role: bool = True
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,9 @@ def llm_configured() -> bool:
 def check_llm() -> None:
     """Raise `BadSetting` unless the LLM can be called."""
     if not llm_configured():
-        raise BadSetting(f"No LLM is configured; set {LLM.model}, and {LLM.key} or {LLM.url}.")
+        raise BadSetting(
+            f"No LLM is configured; set {LLM.prefix}_MODEL, and {LLM.key} or {LLM.url}."
+        )
     openai_api.access()
 
 
@@ -58,10 +61,10 @@ def complete(
 ) -> str:
     """The model's answer. `max_tokens` is room for the answer itself, reasoning aside."""
     check_llm()
-    habits = _habits(settings().llm_model, openai_api.access()[1])
+    capabilities = _capabilities(settings().llm_model, openai_api.access()[1])
     messages = [{name: storable(value) for name, value in turn.items()} for turn in messages]
     try:
-        answer = _ask(messages, rate_limit, max_tokens, habits)
+        answer = _ask(messages, rate_limit, max_tokens, capabilities)
     except Failed as failed:
         raise failed.explain(LLM) from None
     if answer.refused:
@@ -74,43 +77,57 @@ def complete(
 
 
 @cache
-def _habits(_model: str, url: str | None) -> _Habits:
+def _capabilities(_model: str, url: str | None) -> _Capabilities:
     # Ollama ignores the newer field, and OpenAI's reasoning models reject the older.
-    return _Habits("max_tokens" if url else "max_completion_tokens")
+    return _Capabilities("max_tokens" if url else "max_completion_tokens")
 
 
 def _ask(
     messages: list[dict[str, str]],
     rate_limit: RateLimit,
     max_tokens: int,
-    habits: _Habits,
+    capabilities: _Capabilities,
     *,
     limited: bool = True,
 ) -> _Answer:
     """Ask, and ask differently if the response shows how. Each correction is made once."""
-    field, has_room = habits.limit_field, habits.reasons
+    field, has_room = capabilities.limit_field, capabilities.reasons
+    has_system_role = capabilities.system_role
     limit = max_tokens + has_room * REASONING_TOKENS
     prompt = sum(count_tokens(turn.get("content", "")) + _TOKENS_PER_MESSAGE for turn in messages)
     # No temperature: reasoning models reject it.
     body = {
         "model": settings().llm_model,
-        "messages": messages,
+        "messages": messages if has_system_role else _without_system_role(messages),
         **({field: limit} if limited else {}),
     }
     try:
         answer = send(lambda: _read(openai_api.chat(**body)), rate_limit, prompt + limit)
     except Failed as failed:
         if field == "max_tokens" and "Use 'max_completion_tokens'" in failed.detail:
-            habits.limit_field = "max_completion_tokens"
-            return _ask(messages, rate_limit, max_tokens, habits)
+            capabilities.limit_field = "max_completion_tokens"
+            return _ask(messages, rate_limit, max_tokens, capabilities)
+        if failed.cause is Cause.ROLES and has_system_role:
+            capabilities.system_role = False
+            return _ask(messages, rate_limit, max_tokens, capabilities, limited=limited)
         if failed.cause is Cause.TOO_LONG and limited and limit > _SAFE_LIMIT:
             # The limit may be more than the model allows; then the model's own applies.
-            return _ask(messages, rate_limit, max_tokens, habits, limited=False)
+            return _ask(messages, rate_limit, max_tokens, capabilities, limited=False)
         answer = _read_failure(failed)
-    if answer.cut_off and answer.reasoned and not has_room:
-        habits.reasons = True
-        return _ask(messages, rate_limit, max_tokens, habits)
+    # Gemini shows no reasoning. The only sign is an answer cut off short of the limit.
+    if answer.cut_off and (answer.reasoned or count_tokens(answer.text) < limit) and not has_room:
+        capabilities.reasons = True
+        return _ask(messages, rate_limit, max_tokens, capabilities)
     return answer
+
+
+def _without_system_role(messages: list[dict[str, str]]) -> list[dict[str, str]]:
+    """The same text in the shape that every chat template takes: user and assistant in turn."""
+    turns = groupby(messages, lambda turn: "assistant" if turn["role"] == "assistant" else "user")
+    return [
+        {"role": role, "content": "\n\n".join(turn.get("content", "") for turn in run)}
+        for role, run in turns
+    ]
 
 
 def _read(response: Any) -> _Answer:
@@ -118,23 +135,34 @@ def _read(response: Any) -> _Answer:
         if response["choices"] == []:
             return _Answer()
         choice = response["choices"][0]
-        message, ending = choice["message"], choice.get("finish_reason")
-        text, thoughts = _THINKING.subn("", message.get("content") or "")
+        ending = choice.get("finish_reason") or ""
+        if choice.get("error") or ending in _BROKEN_OFF:
+            raise from_body(choice.get("error"))
+        cut_off, filtered = ending in ("length", "model_length"), "content_filter" in ending
+        message = (choice.get("message") or {}) if cut_off or filtered else choice["message"]
+        text, thoughts = _THINKING.subn("", _text_of(message.get("content") or ""))
         spent = (response.get("usage") or {}).get("completion_tokens_details") or {}
         thoughts = thoughts or message.get("reasoning_content") or message.get("reasoning")
         return _Answer(
             text=storable(text).strip(),
-            refused=bool(message.get("refusal")) or ending == "content_filter",
-            cut_off=ending == "length",
+            refused=bool(message.get("refusal")) or filtered,
+            cut_off=cut_off,
             reasoned=bool(thoughts or spent.get("reasoning_tokens")),
         )
     except (LookupError, TypeError, AttributeError):
         raise Failed(Cause.MALFORMED) from None
 
 
+def _text_of(content: Any) -> Any:
+    """Mistral's content can be a list of parts, with the model's thinking among them."""
+    if isinstance(content, list):
+        return "".join(part["text"] for part in content if part.get("type", "text") == "text")
+    return content
+
+
 def _read_failure(failed: Failed) -> _Answer:
-    """OpenAI reports some unusable answers as errors. Raise every other failure."""
-    if failed.code in _FILTER_CODES:
+    """Vendors report some unusable answers as errors. Raise every other failure."""
+    if failed.cause is Cause.FLAGGED:
         return _Answer(refused=True)
     if failed.detail.startswith("Could not finish the message because max_tokens"):
         return _Answer(cut_off=True, reasoned=True)

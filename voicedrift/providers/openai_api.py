@@ -10,8 +10,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from voicedrift.errors import BadSetting
-from voicedrift.providers.access import checked_url, read_key
-from voicedrift.providers.failures import Cause, Failed, from_response
+from voicedrift.providers.failures import Cause, Failed, from_body, from_response
+from voicedrift.providers.requests import checked_url, read_key
 from voicedrift.settings import settings
 
 if TYPE_CHECKING:
@@ -56,7 +56,7 @@ def _json(create: Callable[..., Any], timeout: float, **arguments: Any) -> Any:
     deadline = time.monotonic() + timeout
     try:
         with create(**arguments, timeout=timeout) as response:
-            return json.loads(b"".join(_until(deadline, response.iter_bytes())))
+            body = json.loads(b"".join(_until(deadline, response.iter_bytes())))
     except openai.APIStatusError as error:
         raise from_response(error.status_code, error.response.headers, error.body) from None
     except (openai.APITimeoutError, httpx2.TimeoutException):
@@ -65,6 +65,9 @@ def _json(create: Callable[..., Any], timeout: float, **arguments: Any) -> Any:
         raise Failed(Cause.UNREACHABLE) from None
     except ValueError:
         raise Failed(Cause.MALFORMED) from None
+    if isinstance(body, dict) and body.get("error"):
+        raise from_body(body["error"])
+    return body
 
 
 def _until(deadline: float, chunks: Iterator[bytes]) -> Iterator[bytes]:

@@ -7,8 +7,8 @@ from importlib import import_module
 from typing import Any
 
 from voicedrift.errors import BadSetting
-from voicedrift.providers.access import checked_url, read_key
 from voicedrift.providers.failures import Cause, Failed, from_response
+from voicedrift.providers.requests import checked_url, read_key
 from voicedrift.settings import settings
 
 KEY = "VOYAGE_API_KEY"

@@ -19,6 +19,7 @@ from voicedrift.webhooks.transport import Posted
 
 #: Seconds before each retry: over two days in all.
 BACKOFF = (5, 15, 30, 60, 300, 1800, 3600, 2 * 3600, 5 * 3600, 10 * 3600, 14 * 3600, 20 * 3600)
+_MAX_RETRY_AFTER = 6 * 3600
 _BATCH = 64
 
 
@@ -114,13 +115,19 @@ def _record(db: Session, endpoint: Endpoint, messages: list[_Message], posts: li
     attempts, outcomes = [], []
     for message, posted in zip(messages, posts, strict=True):
         about = {"id": new_id(), "delivery_id": message.webhook_id, "created_at": now}
-        attempts.append(about | posted._asdict())
+        result = {"status": posted.status, "error": posted.error, "seconds": posted.seconds}
+        attempts.append(about | result)
         outcomes.append({"sent": message.webhook_id} | _next(message.failures, posted, now))
     sent = table.c.id == bindparam("sent")
     if endpoint.format == "slack":
         sent = is_due(endpoint.id) & (table.c.digest_id == bindparam("sent"))
     db.connection().execute(table_of(Attempt).insert(), attempts)
     db.connection().execute(table.update().where(sent), outcomes)
+    # An endpoint that asks for a pause means all that waits for it, tried or not.
+    if asked := max((posted.retry_after for posted in posts if posted.error), default=0):
+        until = now + min(asked, _MAX_RETRY_AFTER)
+        sooner = (table.c.endpoint_id == endpoint.id) & (table.c.due_at < until)
+        db.connection().execute(table.update().where(sooner).values(due_at=until))
     if any(posted.status == 410 for posted in posts):
         db.exec(update(Endpoint).where(col(Endpoint.id) == endpoint.id).values(disabled=True))
 

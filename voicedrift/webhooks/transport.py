@@ -6,6 +6,7 @@ import json
 import logging
 import socket
 import time
+from contextlib import suppress
 from contextvars import ContextVar
 from datetime import UTC, datetime
 from functools import cache
@@ -21,7 +22,8 @@ from urllib3.util.connection import create_connection
 from voicedrift.errors import InvalidInput
 from voicedrift.models import Endpoint
 
-TIMEOUT_SECONDS = 10
+# The Standard Webhooks specification advises 15 to 30.
+TIMEOUT_SECONDS = 20
 PARALLEL = 8
 _NAT64 = ipaddress.ip_network("64:ff9b::/96")
 _PRIVATE = "is not a public address; add the endpoint with --allow-private if it is yours"
@@ -37,6 +39,8 @@ class Posted(NamedTuple):
     #: None on success.
     error: str | None
     seconds: float
+    #: Seconds that the endpoint asked us to wait before trying again.
+    retry_after: float = 0
 
 
 class _NotPublic(Exception):
@@ -112,6 +116,7 @@ def _pools(allow_private: bool) -> urllib3.PoolManager:
 
 def post(endpoint: Endpoint, webhook_id: str, payload: dict[str, Any]) -> Posted:
     body, began = json.dumps(payload).encode(), time.monotonic()
+    retry_after = 0.0
     unlogged = _posting.set(True)
     try:
         response = _pools(endpoint.allow_private).request(
@@ -124,6 +129,8 @@ def post(endpoint: Endpoint, webhook_id: str, payload: dict[str, Any]) -> Posted
         )
         status: int | None = response.status
         error = None if 200 <= response.status < 300 else f"The endpoint answered {status}."
+        with suppress(urllib3.exceptions.InvalidHeader, ValueError, OverflowError):
+            retry_after = urllib3.Retry().get_retry_after(response) or 0.0
         _finish(response)
     except _NotPublic:
         status, error = None, f"The endpoint's host {_PRIVATE}."
@@ -132,7 +139,7 @@ def post(endpoint: Endpoint, webhook_id: str, payload: dict[str, Any]) -> Posted
         status, error = None, f"The endpoint was not reached ({type(failure).__name__})."
     finally:
         _posting.reset(unlogged)
-    return Posted(status, error, time.monotonic() - began)
+    return Posted(status, error, time.monotonic() - began, retry_after)
 
 
 def _finish(response: Any) -> None:

@@ -1,9 +1,12 @@
-"""When a request may go out: the shared rate limit, and the only retry loop of the providers."""
+"""Sending a request to any vendor: its key and address, the rate limit, and the one retry loop."""
 
+import os
 import random
 from collections.abc import Callable
 from typing import TYPE_CHECKING, TypeVar
+from urllib.parse import urlsplit
 
+from voicedrift.errors import BadSetting
 from voicedrift.providers.failures import Failed
 
 if TYPE_CHECKING:
@@ -21,6 +24,28 @@ FIRST_WAIT_SECONDS = 0.1
 BYTES_PER_TOKEN = 3
 
 T = TypeVar("T")
+
+
+def read_key(variable: str) -> str:
+    """The key in this environment variable, or an empty string. No message shows it."""
+    key = os.environ.get(variable, "").strip()
+    if not (key.isascii() and key.isprintable()):
+        raise BadSetting(f"{variable} holds a character that no key has; copy the key again.")
+    return key
+
+
+def checked_url(variable: str, url: str | None) -> str | None:
+    url = (url or "").strip().rstrip("/")
+    if not url:
+        return None
+    try:
+        parts = urlsplit(url)
+        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        valid = False
+    if not valid or not url.isprintable():
+        raise BadSetting(f"{variable} is not valid: it must look like http://host:8080/v1.")
+    return url
 
 
 def count_tokens(text: str) -> int:
