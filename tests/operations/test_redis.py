@@ -17,7 +17,6 @@ from voicedrift.errors import BrokerUnavailable
 
 def fail_over(old, new):
     """The address moves to the new primary, and the old one keeps its connections."""
-    new.client.config_set("repl-diskless-sync-delay", 0)
     old.client.config_set("port", free_port())
     new.client.config_set("port", old.port)
     old.client.replicaof("127.0.0.1", old.port)

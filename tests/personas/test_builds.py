@@ -60,7 +60,8 @@ def test_refused_and_empty_members_are_asked_again(llm):
 
 
 def test_a_rate_limit_is_waited_out_while_other_members_get_through(llm, monkeypatch):
-    monkeypatch.setattr(members.random, "uniform", lambda *_: 0)
+    for name in ("_MAX_PAUSE", "_LIVE_AHEAD"):
+        monkeypatch.setattr(f"voicedrift.coordination.rate_limits.{name}", 0.01)
     last = scenarios.choose([])[-1]
     llm.fail("rate_limit", 6, text=last, retry_after=30)
     assert build(prompt=voices.PROMPT).notes == []

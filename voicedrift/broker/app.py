@@ -45,7 +45,7 @@ class _Messaging(AMQP):
 class _App(Celery):
     """Celery lets `CELERY_BROKER_URL` and its like beat any setting, and those are the host's."""
 
-    def connection_for_write(self, _url: str | None = None, **options: Any) -> Any:
+    def connection_for_write(self, url: str | None = None, **options: Any) -> Any:
         return super().connection_for_write(self.conf.voicedrift_broker_url, **options)
 
     connection_for_read = connection_for_write
