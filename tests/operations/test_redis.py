@@ -59,7 +59,7 @@ def test_a_user_without_channels_can_submit_but_not_run_a_worker(system, redis_s
     url = redis_server.url.replace("//", "//app:pw@")
     Client(url).submit("moss", "Aye.", timeout=60)
     system.env["VOICEDRIFT_BROKER_URL"] = url
-    assert "allchannels" in system.error("worker")
+    assert "allchannels" in system.run("worker", status=1).stderr
     assert "allchannels" in system.run("doctor", status=1).stdout
 
 

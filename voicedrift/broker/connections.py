@@ -1,4 +1,5 @@
 """Connections to Redis that follow a failover, and refuse a server that would lose replies."""
+# mypy: disable-error-code="no-untyped-call"
 
 import time
 from contextlib import suppress
@@ -97,6 +98,10 @@ class BrokerConnection(kombu.Connection):
 
     def get_transport_cls(self) -> type:
         return _Transport
+
+    def Pool(self, *args: Any, **options: Any) -> Any:
+        # A pool's connections are of kombu's own class, and copy only the settings.
+        return kombu.Connection.Pool(self.clone(transport=_Transport), *args, **options)
 
 
 def explain(error: BaseException) -> str:

@@ -140,9 +140,9 @@ def _read(response: Any) -> _Answer:
             raise from_body(choice.get("error"))
         cut_off, filtered = ending in ("length", "model_length"), "content_filter" in ending
         message = (choice.get("message") or {}) if cut_off or filtered else choice["message"]
-        text, thoughts = _THINKING.subn("", _text_of(message.get("content") or ""))
+        text, removed = _THINKING.subn("", _text_of(message.get("content") or ""))
         spent = (response.get("usage") or {}).get("completion_tokens_details") or {}
-        thoughts = thoughts or message.get("reasoning_content") or message.get("reasoning")
+        thoughts = removed or message.get("reasoning_content") or message.get("reasoning")
         return _Answer(
             text=storable(text).strip(),
             refused=bool(message.get("refusal")) or filtered,
