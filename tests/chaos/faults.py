@@ -11,6 +11,7 @@ from pathlib import Path
 
 import httpx
 
+from tests.chaos.load import PERSONAS
 from tests.support import voices
 from tests.support.servers import eventually
 
@@ -85,8 +86,9 @@ class Faults:
                 eventually(lambda: rig.query(sessions + "wait_event_type = 'Lock'"))
                 stack.enter_context(self._frozen("live"))
             began = time.monotonic()
-            eventually(lambda: not rig.query(sessions + "backend_xid IS NOT NULL"), 90)
-            rig.insist("POST", "/personas/warns/replies", json={"text": "Aye.", "timeout": 3})
+            for name in PERSONAS:  # It may hold any of their tallies.
+                body = {"text": "Aye.", "timeout": 3}
+                assert rig.insist("POST", f"/personas/{name}/replies", json=body).is_success
             self.stalls.append(time.monotonic() - began)
 
     def freeze_other_worker(self):
@@ -127,7 +129,7 @@ class Faults:
                 subprocess.run(
                     ["redis-check-aof", "--fix", manifest], input=b"y\n", capture_output=True
                 )
-                self.wiped |= {json.loads(reply)["id"] for reply in waiting}
+                self.wiped |= _ids(waiting)
                 self.repairs += 1
             self._a_moment()
 
@@ -142,7 +144,7 @@ class Faults:
         waiting, _ = (
             self._rig.redis.client.pipeline().hvals("voicedrift:inbox").flushall().execute()
         )
-        self.wiped |= {json.loads(reply)["id"] for reply in waiting}
+        self.wiped |= _ids(waiting)
 
     def fill_disk(self):
         filler = self._rig.disk / "filler"
@@ -207,6 +209,10 @@ class Faults:
                 "/runs", params={"persona": persona}, content=self._log.read_bytes()
             )
             assert sent.status_code in (202, 503), sent.text
+
+
+def _ids(tickets):
+    return {json.loads(line)["id"] for lines in tickets for line in lines.split(b"\n")}
 
 
 def add_persona(rig, name, action):

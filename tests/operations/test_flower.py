@@ -112,7 +112,7 @@ def test_no_text_or_secret_is_in_any_page_or_log(watched):
     paths += ["/api/workers?refresh=1", "/api/queues/length", "/api/task/types"]
     paths += [f"/task/{key}" for key, task in tasks(watched).items() if "reply" in task["name"]]
     shown = {path: get(watched, path).text for path in paths} | {"the logs": watched.logs()}
-    assert "broker_url" in shown["/worker/one@test"], "the config tab is there"
+    assert "broker_pool_limit" in shown["/worker/one@test"], "the config tab is there"
     assert "voicedrift.live" in shown["/broker"]
     assert "DEBUG" in shown["the logs"]
 

@@ -45,8 +45,11 @@ class _Messaging(AMQP):
 class _App(Celery):
     """Celery lets `CELERY_BROKER_URL` and its like beat any setting, and those are the host's."""
 
+    #: Not a setting, since Flower shows those, and this may hold a password.
+    own_broker_url: str
+
     def connection_for_write(self, url: str | None = None, **options: Any) -> Any:
-        return super().connection_for_write(self.conf.voicedrift_broker_url, **options)
+        return super().connection_for_write(self.own_broker_url, **options)
 
     connection_for_read = connection_for_write
 
@@ -66,10 +69,9 @@ def create_app(broker_url: str | None) -> Celery:
     """On Redis, or with no URL on the memory transport."""
     broker_url = broker_url and standard_url(broker_url)
     app = _App("voicedrift", set_as_current=False, fixups=[], loader=_Loader, amqp=_Messaging)
+    app.own_broker_url = broker_url or "memory://localhost/"  # With no host, kombu warns.
     app.backend_cls = _backend_url(broker_url)
     app.conf.update(
-        # With no host, kombu warns on each send.
-        voicedrift_broker_url=broker_url or "memory://localhost/",
         task_queues=[Queue(name, Exchange(name), name) for name in queues.THREADS],
         task_default_queue=queues.LIVE,
         control_exchange="voicedrift",
