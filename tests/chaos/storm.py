@@ -111,7 +111,9 @@ def _audit_webhooks(rig):
 
 def _audit_builds_and_runs(rig):
     builds = rig.query("SELECT persona, version, state, error FROM voicedrift_build")
-    versions = rig.query("SELECT persona, version FROM voicedrift_fingerprint")
+    versions = rig.query(
+        "SELECT persona, version FROM voicedrift_fingerprint WHERE origin = 'build'"
+    )
     finished = [tuple(row[:2]) for row in builds if row.state == "finished"]
     assert sorted(finished) == sorted(map(tuple, versions))
     runs = rig.query("SELECT id, state, error FROM voicedrift_run")

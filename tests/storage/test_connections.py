@@ -48,7 +48,7 @@ def test_a_direct_connection_still_prepares_its_statements(db, add_persona):
 
 
 @on_postgresql
-@pytest.mark.parametrize("where", ["between statements", "in a pipeline"])
+@pytest.mark.parametrize("where", ["between statements", "in a pipeline", "after a flush"])
 def test_a_writer_that_falls_silent_loses_its_locks(db, add_persona, short_timeouts, where):
     add_persona()
     answer("Aye.")
@@ -63,8 +63,24 @@ def test_a_writer_that_falls_silent_loses_its_locks(db, add_persona, short_timeo
             assert wire.get_result().command_tuples == 1
         else:
             frozen.exec(text(HOLD_TALLY))
+        if where == "after a flush":  # Which is how psycopg ends a pipeline.
+            wire.send_flush_request()
+            wire.flush()
         assert eventually(lambda: answer("Aye."), 30, DatabaseUnavailable).outcome == "shipped"
     assert sum(tally.replies for tally in rows(Tally)) == 2
+
+
+@on_postgresql
+def test_another_programs_transaction_is_never_ended(db, add_persona, short_timeouts):
+    add_persona()
+    answer("Aye.")
+    short_timeouts()
+    with database.database().engine.connect() as other:
+        other.exec_driver_sql(f"BEGIN; {HOLD_TALLY}")
+        with pytest.raises(DatabaseUnavailable), writing() as session:
+            session.exec(text(HOLD_TALLY))
+        other.exec_driver_sql("COMMIT")
+    assert sum(tally.replies for tally in rows(Tally)) == 101
 
 
 @on_postgresql
