@@ -204,7 +204,8 @@ class _Gathered:
         self.scores = [sum(pair) for pair in zip(self.scores, binned, strict=True)]
         given = [reason for measure in measures for reason in measure.reasons]
         self.reasons = _count(self.reasons, Counter(_PARTICULARS.sub("", each) for each in given))
-        self.phrases = _count(self.phrases, Counter(quoted_phrases(given)))
+        quoted = (dict.fromkeys(quoted_phrases(each.reasons)) for each in measures if each.reasons)
+        self.phrases = _count(self.phrases, Counter(phrase for own in quoted for phrase in own))
         self._keep_worst([row for row in batch if row.alert])
 
     def _keep_worst(self, alerts: list[Rescored]) -> None:
