@@ -13,13 +13,14 @@ SIZE = """
     SELECT pg_total_relation_size('voicedrift_reply') + pg_total_relation_size('voicedrift_event')
 """
 COPY_PERSONAS = """
-    INSERT INTO voicedrift_fingerprint (id, persona, version, created_at,
-        origin, embedder, dimension, replies, format, health, data)
-    SELECT 'p' || n, 'p' || n, 1, 0, origin, embedder, dimension, replies, format, health, data
-    FROM voicedrift_fingerprint, generate_series(1, 1000) n;
     INSERT INTO voicedrift_persona
-        (name, created_at, scoring, fingerprint_id, last_version, announced_until)
-    SELECT 'p' || n, 0, 'voice', 'p' || n, 1, 0 FROM generate_series(1, 1000) n
+        (name, created_at, scoring, fingerprint_id, last_version, revision, announced_until)
+    SELECT 'p' || n, 0, 'voice', 'p' || n, 1, 0, 0 FROM generate_series(1, 1000) n;
+    INSERT INTO voicedrift_fingerprint (id, persona, version, created_at,
+        origin, settles, embedder, dimension, replies, format, health, data)
+    SELECT 'p' || n, 'p' || n, 1, 0, origin, false, embedder, dimension, replies, format, health,
+        data
+    FROM (SELECT * FROM voicedrift_fingerprint LIMIT 1) one, generate_series(1, 1000) n
 """
 
 

@@ -28,13 +28,14 @@ _OLDEST_SQLITE = (3, 35)
 IDLE_SECONDS = 10
 #: A write gives up on a lock after this long. No statement, read or migration has a time limit.
 LOCK_SECONDS = 15
-# A process frozen amid a pipeline of statements counts as active, so no timeout applies to it.
-_END_STALLED = """
+# PostgreSQL's timeout misses a process frozen in a pipeline of statements or at its end, so a
+# writer that has waited in vain ends it. A shared advisory lock tells our writes from others'.
+_OUR_WRITE = 0x766F6963
+_END_STALLED = f"""
     SELECT pg_terminate_backend(pid) FROM pg_stat_activity
-    WHERE datname = current_database() AND usename = current_user AND backend_xid IS NOT NULL
-    AND state = 'active' AND wait_event_type = 'Client'
-    AND state_change < now() - make_interval(secs => %(seconds)s)
-    AND pid IN (SELECT pid FROM pg_locks WHERE starts_with(relation::regclass::text, 'voicedrift_'))
+    WHERE datname = current_database() AND usename = current_user
+    AND wait_event_type = 'Client' AND state_change < now() - make_interval(secs => %(seconds)s)
+    AND pid IN (SELECT pid FROM pg_locks WHERE locktype = 'advisory' AND objid = {_OUR_WRITE})
 """
 
 
@@ -57,7 +58,7 @@ class _Database:
                 self._migrate()
             with self.writer if write else nullcontext(), self.engine.connect() as connection:
                 if write:
-                    self._begin(connection, IDLE_SECONDS, LOCK_SECONDS)
+                    self._begin(connection, limited=True)
                 yield connection
                 if write:
                     connection.commit()
@@ -80,16 +81,18 @@ class _Database:
                 "bring it back or correct VOICEDRIFT_DATABASE_URL."
             ) from error
 
-    def _begin(self, connection: Connection, idle_seconds: float, lock_seconds: float) -> None:
-        """Start a transaction with these timeouts on PostgreSQL, where 0 means none."""
+    def _begin(self, connection: Connection, *, limited: bool) -> None:
+        """Start a transaction, with or without time limits on PostgreSQL."""
         # The drivers are in autocommit, so a read costs one round trip and holds no snapshot.
         # A transaction left open by an error is rolled back when its connection is returned.
         # The timeouts are local because a pooler shares sessions, and cost no round trip.
         connection.exec_driver_sql(
             "BEGIN IMMEDIATE"
             if self.is_sqlite
-            else f"BEGIN; SET LOCAL idle_in_transaction_session_timeout = '{idle_seconds}s'; "
-            f"SET LOCAL lock_timeout = '{lock_seconds}s'"
+            else f"BEGIN; SET LOCAL lock_timeout = '{LOCK_SECONDS * limited}s'; "
+            f"SET LOCAL idle_in_transaction_session_timeout = '{IDLE_SECONDS * limited}s'; "
+            + f"SELECT pg_advisory_xact_lock_shared({_OUR_WRITE})"
+            * limited
         )
 
     def _migrate(self) -> None:
@@ -99,7 +102,7 @@ class _Database:
                     # SQLite alters a table by copying and dropping it, and a drop would cascade.
                     connection.detach()  # So that nothing else gets this connection.
                     connection.exec_driver_sql("PRAGMA foreign_keys = OFF")
-                self._begin(connection, idle_seconds=0, lock_seconds=0)
+                self._begin(connection, limited=False)
                 schema.upgrade(connection)
                 connection.exec_driver_sql("COMMIT")
             self._migrated = True
