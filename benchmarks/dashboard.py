@@ -25,7 +25,7 @@ from tests.support.servers import PostgresServer
 from tests.support.system import System
 from tests.web.serving import Server
 from voicedrift import Fingerprint
-from voicedrift.models import Delivery, Persona, Reply
+from voicedrift.models import Delivery, Persona, Reply, ReplyRecord
 from voicedrift.models.database import database, writing
 from voicedrift.personas.fingerprints import add_version
 from voicedrift.replies import store
@@ -35,7 +35,7 @@ from voicedrift.webhooks import service as webhook_service
 
 TARGET_MS = 300
 _DAYS, _TURNS, _LONG_TURNS, _BATCH = 30, 8, 1000, 5000
-_BLANK = dict.fromkeys(Reply.model_fields) | {"leased_until": 0, "crashes": 0, "digest": "0" * 24}
+_BLANK = vars(ReplyRecord(id="", digest="0" * 24, persona="", said_at=0, created_at=0, state=""))
 _PAGES = [
     "/",
     "/?page=20",
@@ -131,7 +131,7 @@ def fill(verdicts, personas, webhook_url):
     while batch := list(islice(rows, _BATCH)):
         with writing() as db:
             db.connection().execute(Reply.__table__.insert(), batch)
-            store.conclude(db.connection(), batch)
+            store.conclude(db.connection(), [ReplyRecord(**row) for row in batch])
             events.announce(
                 db.connection(), [_episode(row) for row in batch if row["score"] > 0.86]
             )
