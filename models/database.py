@@ -86,13 +86,14 @@ class _Database:
         # The drivers are in autocommit, so a read costs one round trip and holds no snapshot.
         # A transaction left open by an error is rolled back when its connection is returned.
         # The timeouts are local because a pooler shares sessions, and cost no round trip.
+        if self.is_sqlite:
+            connection.exec_driver_sql("BEGIN IMMEDIATE")
+            return
+        idle, lock = (IDLE_SECONDS, LOCK_SECONDS) if limited else (0, 0)
+        mark = f"SELECT pg_advisory_xact_lock_shared({_OUR_WRITE})" if limited else ""
         connection.exec_driver_sql(
-            "BEGIN IMMEDIATE"
-            if self.is_sqlite
-            else f"BEGIN; SET LOCAL lock_timeout = '{LOCK_SECONDS * limited}s'; "
-            f"SET LOCAL idle_in_transaction_session_timeout = '{IDLE_SECONDS * limited}s'; "
-            + f"SELECT pg_advisory_xact_lock_shared({_OUR_WRITE})"
-            * limited
+            f"BEGIN; SET LOCAL lock_timeout = '{lock}s'; "
+            f"SET LOCAL idle_in_transaction_session_timeout = '{idle}s'; {mark}"
         )
 
     def _migrate(self) -> None:
