@@ -5,6 +5,7 @@ import time
 from sqlmodel import Field
 
 from voicedrift.models.base import Base
+from voicedrift.models.reach import Reach, reach_column
 from voicedrift.schemas import new_id
 
 
@@ -13,8 +14,9 @@ class ApiKey(Base, table=True):
 
     id: str = Field(default_factory=lambda: new_id()[:12], primary_key=True)
     name: str
-    #: `admin` or `score`.
+    #: `admin`, `review`, `score` or `chat`.
     scope: str
+    reach: Reach = reach_column()
     digest: str = Field(unique=True)
     created_at: float = Field(default_factory=time.time)
     revoked_at: float | None = None

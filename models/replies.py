@@ -56,6 +56,8 @@ class ReplyRecord(Work):
 
     reasons: list[str] | None = Field(default=None, sa_type=JSON(none_as_null=True))
     meta: dict[str, Any] | None = Field(default=None, sa_type=JSON(none_as_null=True))
+    #: What the user said last before it.
+    user_message: str | None = None
     draft: str | None = None
     rewrite: str | None = None
     #: The whole submission as JSON, until there is a verdict.

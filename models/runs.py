@@ -7,6 +7,7 @@ from sqlalchemy import JSON
 from sqlmodel import Field
 
 from voicedrift.models.base import Base, Leased, Work, child_of, partial_index
+from voicedrift.models.reach import Reach, reach_column
 from voicedrift.schemas import new_id
 
 
@@ -21,6 +22,8 @@ class Run(Leased, table=True):
     #: `reading`, `scoring`, `finished` or `failed`.
     state: str = Field(default="reading", index=True)
     error: str | None = None
+    #: That of the key that started it: the personas whose replies it may hold.
+    reach: Reach = reach_column()
     source: str
     format: str
     broken: int = 0

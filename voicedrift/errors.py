@@ -30,6 +30,11 @@ class IdConflict(InvalidInput):
         )
 
 
+class Forbidden(VoicedriftError):
+    code = "forbidden"
+    status = 403
+
+
 class NotFound(VoicedriftError):
     code = "not_found"
     status = 404

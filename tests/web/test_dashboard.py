@@ -77,7 +77,7 @@ def test_every_page_asks_for_a_key_and_shows_nothing(visitor, add_persona):
 
 def test_only_an_admin_key_signs_in(visitor):
     assert "unknown or has been revoked" in visitor.sign_in("vd_wrong").text
-    assert "can only score" in visitor.sign_in(new_key("score").key).text
+    assert "Use an admin key" in visitor.sign_in(new_key("score").key).text
     assert visitor.get("/").status_code == 401
     assert visitor.sign_in(f" {new_key().key}\n").status_code == 200
     assert visitor.get("/docs").status_code == 200

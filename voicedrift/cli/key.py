@@ -14,19 +14,30 @@ def key() -> None:
 @click.argument("name", default="unnamed")
 @click.option(
     "--scope",
-    type=click.Choice(["score", "admin"]),
+    type=click.Choice(["score", "chat", "review", "admin"]),
     default="score",
     show_default=True,
-    help="score can only score replies and poll their verdicts; admin can do everything.",
+    help="score scores replies, and chat uses the gateway; both poll their own verdicts. "
+    "review builds, tunes and reads personas, but removes nothing. admin can do everything.",
+)
+@click.option(
+    "--persona",
+    "personas",
+    metavar="NAME",
+    multiple=True,
+    help="Limit the key to this persona, or with 'acme-*' to all that start so. Repeatable.",
 )
 @json_option
-def create(name: str, scope: str, as_json: bool) -> None:
+def create(name: str, scope: str, personas: tuple[str, ...], as_json: bool) -> None:
     """Make a key and print it. NAME says whom or what it is for."""
     from voicedrift.operations import keys
     from voicedrift.schemas import parse
 
-    made = keys.create(parse(keys.NewKey, {"name": name, "scope": scope}))
-    words = f"Created key {made.id} with scope {made.scope}. It is shown only now:\n{made.key}"
+    made = keys.create(parse(keys.NewKey, {"name": name, "scope": scope, "personas": personas}))
+    limit = f", for {', '.join(made.personas)}" if made.personas else ""
+    words = (
+        f"Created key {made.id} with scope {made.scope}{limit}. It is shown only now:\n{made.key}"
+    )
     print_json(made) if as_json else say(words)
 
 
@@ -41,12 +52,13 @@ def list_(as_json: bool) -> None:
         print_json(found)
     elif found:
         print_table(
-            ["id", "name", "scope", "created (UTC)", "revoked (UTC)"],
+            ["id", "name", "scope", "personas", "created (UTC)", "revoked (UTC)"],
             (
                 (
                     each.id,
                     each.name,
                     each.scope,
+                    ", ".join(each.personas) or "(all)",
                     f"{each.created_at:%Y-%m-%d %H:%M}",
                     each.revoked_at and f"{each.revoked_at:%Y-%m-%d %H:%M}",
                 )

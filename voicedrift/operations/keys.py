@@ -6,31 +6,42 @@ import time
 from datetime import datetime
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import AfterValidator, BaseModel, Field
 from sqlmodel import col, select
 
 from voicedrift.errors import NotFound
 from voicedrift.models import ApiKey
 from voicedrift.models.database import reading, writing
+from voicedrift.models.reach import Reach
 from voicedrift.schemas import Id
 from voicedrift.settings import settings
 
-Scope = Literal["admin", "score"]
+Scope = Literal["admin", "review", "score", "chat"]
 
 #: How long a process trusts what it last read, and so how late another sees a revocation.
 _TRUST_SECONDS = 1.0
 _trusted: dict[str, tuple[float, ApiKey]] = {}
 
 
+def _pattern(pattern: str) -> str:
+    if "*" in pattern[:-1] or "/" in pattern or not pattern.isprintable():
+        raise ValueError(
+            "it must be a persona's name, or the start of one and then *, as in acme-*"
+        )
+    return pattern
+
+
 class NewKey(BaseModel):
     name: Annotated[Id, Field(description="Whom or what the key is for.")]
     scope: Scope = "score"
+    personas: list[Annotated[Id, AfterValidator(_pattern)]] = []
 
 
 class KeyInfo(BaseModel):
     id: str
     name: str
     scope: Scope
+    personas: list[str] = Field(description="The names and prefixes it is limited to, if any.")
     created_at: datetime
     revoked_at: datetime | None
 
@@ -69,16 +80,21 @@ def authenticate(key: str) -> ApiKey | None:
 
 def create(new: NewKey) -> CreatedKey:
     key = f"vd_{secrets.token_urlsafe(32)}"
-    row = ApiKey(name=new.name, scope=new.scope, digest=digest(key))
+    reach = Reach(tuple(sorted(set(new.personas))))
+    row = ApiKey(name=new.name, scope=new.scope, reach=reach, digest=digest(key))
     with writing() as db:
         db.add(row)
-    return CreatedKey.model_validate(row.model_dump() | {"key": key})
+    return CreatedKey(**dict(_info(row)), key=key)
 
 
 def infos() -> list[KeyInfo]:
     with reading() as db:
         found = db.exec(select(ApiKey).order_by(col(ApiKey.created_at)))
-        return [KeyInfo.model_validate(row, from_attributes=True) for row in found]
+        return [_info(row) for row in found]
+
+
+def _info(row: ApiKey) -> KeyInfo:
+    return KeyInfo(**row.model_dump(), personas=row.reach.patterns)
 
 
 def revoke(key_id: str) -> KeyInfo:
@@ -88,11 +104,12 @@ def revoke(key_id: str) -> KeyInfo:
             raise NotFound(f"There is no key {key_id!r}; `voicedrift key list` shows their ids.")
         row.revoked_at = row.revoked_at or time.time()
     _trusted.pop(row.digest, None)
-    return KeyInfo.model_validate(row, from_attributes=True)
+    return _info(row)
 
 
 def ensure_admin() -> CreatedKey | None:
     """Make an admin key if nobody could sign in otherwise."""
-    if settings().api_key or any(k.scope == "admin" and not k.revoked_at for k in infos()):
+    admins = (key for key in infos() if key.scope == "admin" and not key.personas)
+    if settings().api_key or any(not key.revoked_at for key in admins):
         return None
     return create(NewKey(name="first admin key", scope="admin"))

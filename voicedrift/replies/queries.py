@@ -11,6 +11,7 @@ from voicedrift.errors import NotFound
 from voicedrift.models import Event, Reply
 from voicedrift.models.database import database, reading
 from voicedrift.models.pagination import Page, Paging, page
+from voicedrift.models.reach import EVERY_PERSONA, Reach
 from voicedrift.replies import slow_drift, store
 from voicedrift.schemas import Id, Moment, Outcome, Verdict
 from voicedrift.text import storable
@@ -21,6 +22,7 @@ EpisodeType = Literal["conversation.drifted", "persona.drifted"]
 class Transcript(Verdict):
     """A verdict with all that is stored about its reply, even a blocked one."""
 
+    user_message: str | None = Field(description="The user's last turn in `messages`, if stored.")
     draft: str | None = Field(description="The reply as submitted. Null if text is not stored.")
     rewrite: str | None
     rewrite_score: float | None
@@ -76,11 +78,13 @@ class EpisodeFilter(Filter):
     type: EpisodeType | None = None
 
 
-def find(reply_id: str, sender: str | None = None) -> Verdict | Undecided:
-    """Given a `sender`, a reply that another sent is as if it did not exist."""
+def find(
+    reply_id: str, sender: str | None = None, reach: Reach = EVERY_PERSONA
+) -> Verdict | Undecided:
+    """A reply out of reach, or not from the `sender` if one is given, counts as unknown."""
     with reading() as db:
         row = store.read(db.connection(), [reply_id]).get(reply_id)
-    if row is None or sender not in (None, row.sender):
+    if row is None or sender not in (None, row.sender) or row.persona not in reach:
         raise NotFound(f"There is no reply {reply_id!r}.")
     return row.verdict() if row.state == "done" else Undecided(**vars(row))
 

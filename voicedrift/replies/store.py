@@ -23,6 +23,7 @@ _reply, _tally = table_of(Reply), table_of(Tally)
 _BY_ID = _reply.select().where(_reply.c.id.in_(bindparam("ids", expanding=True)))
 _COUNTS = [name for name in Tally.model_fields if name not in ("persona", "hour")]
 _EVENTS = {"warned": "reply.drifted", "recovered": "reply.recovered", "blocked": "reply.blocked"}
+_NO_TEXT = dict.fromkeys(["user_message", "draft", "rewrite", "submission"])
 # Copying this is five times as quick as constructing a record.
 _BLANK = ReplyRecord(id="", digest="", persona="", said_at=0, created_at=0, state="")
 
@@ -51,6 +52,7 @@ def is_repeat(reply: Submission, record: ReplyRecord) -> bool:
 
 
 def new_record(reply: Submission, **columns: object) -> ReplyRecord:
+    asked = (one.content for one in reversed(reply.messages) if one.role == "user")
     given = {
         "id": reply.id,
         "digest": digest(reply),
@@ -62,6 +64,7 @@ def new_record(reply: Submission, **columns: object) -> ReplyRecord:
         "said_at": reply.timestamp.timestamp(),
         "created_at": time.time(),
         "meta": reply.metadata or None,
+        "user_message": next(asked, None),
     }
     return _BLANK.replace(**given | columns)
 
@@ -113,7 +116,7 @@ def _columns(record: ReplyRecord) -> dict[str, Any]:
     if settings().store_text or record.state not in ("done", "failed"):
         return vars(record)
     reasons = without_quotes(record.reasons) if record.reasons else None
-    return vars(record) | {"draft": None, "rewrite": None, "submission": None, "reasons": reasons}
+    return vars(record) | _NO_TEXT | {"reasons": reasons}
 
 
 @cache

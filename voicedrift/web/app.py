@@ -32,6 +32,8 @@ def create_app() -> FastAPI:
     # Routes are tried in order, so the one that must be quick comes first.
     for subject in (scoring, traffic, personas, runs, webhooks, monitoring, docs):
         app.include_router(subject.router)
+    app.include_router(scoring.polling_router)
+    app.include_router(personas.admin_router)
     app.include_router(monitoring.open_router)
     dashboard.mount(app)
     return app

@@ -1,15 +1,17 @@
 """Who may call a route. The key is checked before any of the body is read."""
 
 from collections.abc import Callable, Coroutine
-from typing import Any
+from typing import Annotated, Any, get_args
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Depends, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.exceptions import RequestValidationError
 from fastapi.routing import APIRoute
 from starlette.exceptions import HTTPException
 
-from voicedrift.errors import VoicedriftError
+from voicedrift.errors import Forbidden, VoicedriftError
+from voicedrift.models import ApiKey
+from voicedrift.models.reach import Reach
 from voicedrift.operations import keys
 from voicedrift.web.api import failures, inputs
 
@@ -19,15 +21,39 @@ class Unauthorized(VoicedriftError):
     status = 401
 
 
-class Forbidden(VoicedriftError):
-    code = "forbidden"
-    status = 403
+async def _caller(request: Request) -> ApiKey:
+    key: ApiKey = request.state.key
+    return key
+
+
+#: The request's key. A route that takes this promises to keep to its `reach`.
+Caller = Annotated[ApiKey, Depends(_caller)]
 
 
 class AnyKey(APIRoute):
-    """A route that needs a key. Not a dependency, since FastAPI reads the body before those."""
+    """A route that needs a key. Not a dependency, since FastAPI reads the body before those.
+
+    A key that is limited to personas passes only where the path's `name` is one of them, or the
+    route has no `name` and takes the `Caller`. So a new route is closed to it until it says so.
+    """
+
+    scopes: tuple[keys.Scope, ...] = get_args(keys.Scope)
 
     async def admit(self, request: Request) -> None:
+        key = request.state.key = await self.identify(request)
+        if key.scope not in self.scopes:
+            needed = " or ".join(self.scopes)
+            raise Forbidden(f"This takes a key of scope {needed}; that key's is {key.scope}.")
+        if key.reach.limited:
+            self.keep_to(key.reach, request)
+
+    def keep_to(self, reach: Reach, request: Request) -> None:
+        if "name" in request.path_params:
+            reach.require(request.path_params["name"])
+        elif all(each.call is not _caller for each in self.dependant.dependencies):
+            raise Forbidden(f"This concerns every persona, and that key is limited to {reach}.")
+
+    async def identify(self, request: Request) -> ApiKey:
         scheme, _, key = request.headers.get("authorization", "").partition(" ")
         if scheme.lower() != "bearer" or not (key := key.strip()):
             raise Unauthorized(
@@ -36,7 +62,7 @@ class AnyKey(APIRoute):
         found = keys.remembered(key) or await run_in_threadpool(keys.authenticate, key)
         if found is None:
             raise Unauthorized("That key is unknown or revoked; see `voicedrift key list`.")
-        request.state.key_id, request.state.is_admin = found.id, found.scope == "admin"
+        return found
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
@@ -53,11 +79,20 @@ class AnyKey(APIRoute):
         return admitted
 
 
+class ScoreKey(AnyKey):
+    scopes = ("score", "admin")
+
+
+class ChatKey(AnyKey):
+    scopes = ("chat", "admin")
+
+
+class ReviewKey(AnyKey):
+    scopes = ("review", "admin")
+
+
 class AdminKey(AnyKey):
-    async def admit(self, request: Request) -> None:
-        await super().admit(request)
-        if not request.state.is_admin:
-            raise Forbidden("A scoring key can only score replies; this takes an admin key.")
+    scopes = ("admin",)
 
 
 def router_for(who: type[APIRoute], tag: str, prefix: str = "/v1") -> APIRouter:

@@ -8,6 +8,7 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.openapi.docs import get_swagger_ui_html
 from fastapi.responses import FileResponse, HTMLResponse
 
+from voicedrift.models.reach import Reach
 from voicedrift.web import dashboard
 from voicedrift.web.api import access
 
@@ -22,6 +23,9 @@ class _KeyOrSignIn(access.AnyKey):
             if "text/html" in request.headers.get("accept", ""):
                 raise HTTPException(303, "Sign in first", {"Location": "/sign-in?next=/docs"})
             await super().admit(request)
+
+    def keep_to(self, reach: Reach, request: Request) -> None:
+        """These pages say nothing of any persona."""
 
 
 router = APIRouter(route_class=_KeyOrSignIn, include_in_schema=False)

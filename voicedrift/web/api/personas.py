@@ -19,7 +19,8 @@ from voicedrift.tasks.fingerprint import build_fingerprint
 from voicedrift.web.api import access
 from voicedrift.web.api.inputs import PathId
 
-router = access.router_for(access.AdminKey, "personas")
+router = access.router_for(access.ReviewKey, "personas")
+admin_router = access.router_for(access.AdminKey, "personas")
 
 
 class BuildSources(Sources):
@@ -65,7 +66,7 @@ def read_persona(name: PathId) -> PersonaDetail:
     return persona_queries.detail(name)
 
 
-@router.delete("/personas/{name}", status_code=204)
+@admin_router.delete("/personas/{name}", status_code=204)
 def remove_persona(name: PathId) -> None:
     """Remove a persona. Its verdicts stay until they are purged."""
     persona_service.remove(name)

@@ -20,7 +20,7 @@ from voicedrift.web import report
 from voicedrift.web.api import access, uploads
 from voicedrift.web.api.inputs import PathId
 
-router = access.router_for(access.AdminKey, "runs")
+router = access.router_for(access.ReviewKey, "runs")
 
 Pairs = list[Annotated[Id, Field(pattern="=")]]
 _BINARY = {"schema": {"type": "string", "format": "binary"}}

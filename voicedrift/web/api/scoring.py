@@ -28,7 +28,8 @@ from voicedrift.web.api import access
 from voicedrift.web.api.failures import Failure, Problem, answer, refusal
 from voicedrift.web.api.inputs import PathId
 
-router = access.router_for(access.AnyKey, "scoring")
+router = access.router_for(access.ScoreKey, "scoring")
+polling_router = access.router_for(access.AnyKey, "scoring")
 
 # A task's share of a batch, and how many go at once: few enough to leave room for other callers.
 _TASK_REPLIES, _TASKS, _RECOVERIES = 125, 2, 64
@@ -123,26 +124,27 @@ async def score_batch(name: PathId, body: Batch, request: Request) -> Response:
     return answer(200, Results(results=[result for part in parts for result in part]))
 
 
-@router.get(
+@polling_router.get(
     "/replies/{id:text}",
     response_model=Verdict,
     responses={202: {"model": Undecided, "description": "No verdict yet; ask again."}},
 )
-def read_verdict(id: PathId, request: Request) -> Response:
-    """A reply's verdict. A scoring key reads only those it sent, with no `text` and no quotes."""
-    found = reply_queries.find(id, None if request.state.is_admin else request.state.key_id)
+def read_verdict(id: PathId, key: access.Caller) -> Response:
+    """A reply's verdict. A `score` or `chat` key reads only its own, with no text or quotes."""
+    reads_all = key.scope in access.ReviewKey.scopes
+    found = reply_queries.find(id, None if reads_all else key.id, key.reach)
     if isinstance(found, Undecided):
         if found.state == "failed":
             return refusal(WorkFailed(found.error), **found.model_dump())
         return answer(202, found)
-    if not request.state.is_admin:
+    if not reads_all:
         found.text, found.reasons = None, without_quotes(found.reasons)
     return answer(200, found)
 
 
 def _submission(persona: str, body: ReplyBody, request: Request) -> Submission:
     fields = {name: getattr(body, name) for name in ReplyBody.model_fields}
-    return Submission.of(persona, **fields, sender=request.state.key_id)
+    return Submission.of(persona, **fields, sender=request.state.key.id)
 
 
 async def _score(reply: Submission, timeout: float) -> Result:

@@ -22,7 +22,7 @@ from voicedrift.tasks.sweep import sweep_overdue
 from voicedrift.web.api import access
 from voicedrift.web.api.inputs import PathId
 
-router = access.router_for(access.AdminKey, "traffic")
+router = access.router_for(access.ReviewKey, "traffic")
 
 
 class Label(BaseModel):

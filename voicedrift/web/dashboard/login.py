@@ -38,8 +38,8 @@ def sign_in(request: Request, key: Annotated[str, Form()] = "", next: str = "/")
     found = keys.authenticate(key)
     if found is None:
         return sign_in_page(request, next, 401, "That key is unknown or has been revoked.")
-    if found.scope != "admin":
-        return sign_in_page(request, next, 403, "That key can only score; use an admin key.")
+    if found.scope != "admin" or found.reach.limited:
+        return sign_in_page(request, next, 403, "Use an admin key for all personas.")
     response = go_to(next)
     sessions.begin(request, response, key, found)
     return response

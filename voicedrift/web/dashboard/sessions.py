@@ -34,7 +34,7 @@ def signed_in(request: Request) -> bool:
     except InvalidToken:
         return False
     found = keys.authenticate(key)
-    return found is not None and found.scope == "admin"
+    return found is not None and found.scope == "admin" and not found.reach.limited
 
 
 def begin(request: Request, response: Response, key: str, found: ApiKey) -> None:
