@@ -19,6 +19,7 @@ class Persona(Base, table=True):
     threshold: float | None = None
     action: str | None = None
     scoring: str = "voice"
+    release: str = Field(default="reply", sa_column_kwargs={"server_default": "reply"})
     rules: dict[str, Any] | None = Field(default=None, sa_type=JSON(none_as_null=True))
     #: The active fingerprint. Null until the first build ends.
     fingerprint_id: str | None = None

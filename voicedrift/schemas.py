@@ -23,6 +23,7 @@ from voicedrift.text import storable
 
 Outcome = Literal["shipped", "warned", "recovered", "blocked"]
 Scoring = Literal["voice", "cosine"]
+Release = Literal["reply", "sentence"]
 Audience = Literal["support", "general", "creative"]
 AUDIENCES: dict[Audience, float] = {"support": 0.20, "general": 0.30, "creative": 0.45}
 
@@ -199,6 +200,8 @@ class Contract(BaseModel):
     threshold: float
     action: Action
     scoring: Scoring
+    #: How much of a streamed reply waits for a verdict, unless the action is `warn`.
+    release: Release = "reply"
     rules: Rules = Rules()
 
 
@@ -211,6 +214,7 @@ class ContractChange(BaseModel):
     audience: Audience | None = None
     action: Action | None = None
     scoring: Scoring | None = None
+    release: Release | None = None
     inherit: bool = Field(False, description="First go back to the workspace defaults.")
     forbid: Phrases = Field([], description="Phrases to forbid too: whole words, any case.")
     allow: Phrases = Field([], description="More required wording, which is not scored.")

@@ -26,6 +26,11 @@ _contract_options = together(
     ),
     click.option("--scoring", type=click.Choice(["voice", "cosine"]), help="Default: voice."),
     click.option(
+        "--release",
+        type=click.Choice(["reply", "sentence"]),
+        help="Hold a streamed reply whole (the default), or pass each sentence that is in voice.",
+    ),
+    click.option(
         "--forbid", metavar="PHRASE", multiple=True, help="Alert on these words. Repeatable."
     ),
     click.option(
@@ -69,7 +74,8 @@ def _change(options: dict[str, Any]) -> "ContractChange":
 
 
 def _in_words(contract: "Contract") -> str:
-    return f"{contract.action} above {contract.threshold:.2f}, {contract.scoring} scoring"
+    streams = ", released by sentence" if contract.release == "sentence" else ""
+    return f"{contract.action} above {contract.threshold:.2f}, {contract.scoring} scoring{streams}"
 
 
 def _list_rules(contract: "Contract") -> None:

@@ -55,6 +55,7 @@ def contract_of(persona: Any) -> Contract:
         threshold=workspace().threshold if persona.threshold is None else persona.threshold,
         action=persona.action or workspace().action_on_alert,
         scoring=persona.scoring,
+        release=persona.release,
         rules=Rules(**persona.rules or {}),
     )
 
@@ -100,6 +101,7 @@ def amend(persona: Persona, change: ContractChange) -> None:
     persona.threshold = persona.threshold if threshold is None else threshold
     persona.action = change.action or persona.action
     persona.scoring = change.scoring or persona.scoring
+    persona.release = change.release or persona.release
     persona.rules = _amended(contract_of(persona).rules, change).model_dump(mode="json")
     if contract_of(persona).action == "auto_recover":
         try:
