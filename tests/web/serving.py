@@ -10,6 +10,13 @@ from tests.support import voices
 from tests.support.servers import eventually
 
 ADMIN_KEY = "an-admin-key-for-tests"
+_AS_A_WORKER = """
+import sys
+from voicedrift.replies import scoring
+from voicedrift.schemas import Submission
+persona, reply_id, text = sys.argv[1:]
+scoring.score([scoring.Request(Submission.of(persona, id=reply_id, text=text))])
+"""
 
 
 class Server:
@@ -64,6 +71,10 @@ class Server:
     def score(self, persona, text, status=200, **fields):
         body = {"text": text, "timeout": 60} | fields
         return self.post(f"/v1/personas/{persona}/replies", body, status)
+
+    def submit_unheard(self, persona, reply_id):
+        """As from `Client.submit`, which cannot know whether there is such a persona."""
+        self.system.run("-c", _AS_A_WORKER, persona, reply_id, voices.DRAFT, program="python")
 
     def verdict(self, reply_id):
         path = f"/v1/replies/{in_path(reply_id)}"

@@ -6,6 +6,13 @@ from tests.support import voices
 from tests.support.servers import eventually
 
 SCORING = {"score_reply", "score_batch", "read_verdict"}
+REVIEW = {
+    "list_personas", "add_persona", "read_persona", "change_contract", "rebuild_persona",
+    "read_build", "roll_back_persona", "calibrate_persona", "compare_personas", "read_verdict",
+    "list_verdicts", "read_transcript", "label_verdict", "list_alerts", "list_episodes",
+    "list_conversations", "read_conversation", "list_failures", "retry_failures", "rescore_log",
+    "rescore_stored_traffic", "list_runs", "read_run", "download_results", "compare_runs",
+}  # fmt: skip
 
 
 @pytest.fixture(scope="module")
@@ -40,14 +47,20 @@ def test_everything_but_healthz_needs_a_key(api, key):
     assert answers["get", "/metrics"].headers["www-authenticate"] == "Bearer"
 
 
-def test_a_scoring_key_only_scores(api, scoring_key):
-    with api.client(scoring_key) as chatbot:
-        allowed = {
+def allowed_to(api, scope):
+    with api.client(api.system.json("key", "create", "--scope", scope)["key"]) as client:
+        return {
             name
             for name, method, path in operations(api)
-            if chatbot.request(method, path).status_code != 403
+            if path.startswith(("/v1/", "/metrics"))
+            and client.request(method, path).status_code != 403
         }
-    assert allowed == SCORING | {"check_health"}
+
+
+def test_each_scope_opens_its_own_routes(api):
+    assert allowed_to(api, "score") == SCORING
+    assert allowed_to(api, "chat") == {"read_verdict"}
+    assert allowed_to(api, "review") == REVIEW
 
 
 def test_a_scoring_key_gets_text_back_only_by_sending_it(api, scoring_key, persona):
@@ -89,3 +102,15 @@ def test_a_scoring_key_reads_only_what_it_sent(api, scoring_key, persona, wait, 
         assert other.post(path, json=reply | {"metadata": {}}).json()["metadata"] == {}
         assert (other.get(poll).status_code, other.get(poll).text) == (404, unknown.text)
         assert other.post(path, json={"text": "Aye.", "sender": "x"}).status_code == 422
+
+
+def test_every_list_refuses_an_unknown_filter(api):
+    lists = [
+        re.sub(r"\{\w+\}", "x", path)
+        for path, methods in api.get("/openapi.json")["paths"].items()
+        if "schemas/Page_" in str(methods.get("get"))
+    ]
+    assert "/v1/personas" in lists
+    for path in lists:
+        assert "`colour` is not valid" in api.get(path, 422, colour="red")["error"]["message"]
+    assert api.get("/v1/personas", limit=1000) == api.get("/v1/personas")

@@ -121,9 +121,30 @@ def test_no_other_field_chokes_on_them(api, persona, odd):
     assert api.score(f"{persona}a%00b", "Aye.")["persona"] == f"{persona}a\ufffdb"
 
 
+def test_a_mistyped_persona_leaves_nothing_behind(api, persona):
+    api.score(f"{persona}x", voices.DRAFT, 404, id=persona)
+    api.score(f"{persona}x", voices.DRAFT, 404, id=persona, wait=False)
+    assert api.pages("/v1/failures", persona=f"{persona}x") == []
+    verdict = api.score(persona, voices.DRAFT, id=persona)
+    api.call("DELETE", f"/v1/personas/{persona}", 204)
+    assert api.score(persona, voices.DRAFT, id=persona) == verdict
+
+
+def test_a_dismissed_failure_frees_its_id(api, persona):
+    ids = [f"{persona}-{number}" for number in range(3)]
+    for reply_id in ids:
+        api.submit_unheard(f"{persona}x", reply_id)
+    api.score(persona, voices.DRAFT, 422, id=ids[0])
+    api.post("/v1/failures/dismiss", {}, 422)
+    assert api.post("/v1/failures/dismiss", {"ids": ids[:1]}) == {"dismissed": 1}
+    api.score(persona, voices.DRAFT, id=ids[0])
+    assert api.system.json("failures", "dismiss", *ids[:2]) == {"dismissed": 1}
+    assert api.system.json("failures", "dismiss", "--persona", f"{persona}x") == {"dismissed": 1}
+    assert api.verdict(ids[0])["persona"] == persona
+
+
 def test_a_reply_given_up_on_is_listed_and_can_be_retried(api):
-    error = api.score("latecomer", voices.DRAFT, 404)["error"]
-    reply_id = error["details"]["id"]
+    api.submit_unheard("latecomer", reply_id := "early")
     [failure] = api.pages("/v1/failures", persona="latecomer")
     assert (failure["id"], failure["error_code"]) == (reply_id, "unknown_persona")
     assert api.get(f"/v1/replies/{reply_id}", 503)["error"]["code"] == "work_failed"

@@ -7,7 +7,7 @@ from voicedrift.cli.output import json_option, print_json, print_table, say
 
 @click.group()
 def failures() -> None:
-    """See and retry replies that got no verdict."""
+    """See, retry and dismiss replies that got no verdict."""
 
 
 @failures.command("list")
@@ -40,3 +40,18 @@ def retry(as_json: bool) -> None:
     count = reply_service.reopen_failures()
     sweep_overdue.delay()
     print_json({"retried": count}) if as_json else say(f"Replies queued again: {count:,}.")
+
+
+@failures.command()
+@click.argument("ids", metavar="[ID]...", nargs=-1)
+@click.option("--persona", metavar="NAME", help="Those sent for this persona.")
+@click.option("--all", "every", is_flag=True, help="All of them.")
+@json_option
+def dismiss(ids: tuple[str, ...], persona: str | None, every: bool, as_json: bool) -> None:
+    """Delete replies that were given up on, which frees their ids."""
+    from voicedrift.replies import service as reply_service
+    from voicedrift.schemas import parse
+
+    chosen = parse(reply_service.Dismissal, {"ids": ids or None, "persona": persona, "all": every})
+    count = reply_service.dismiss_failures(chosen)
+    print_json({"dismissed": count}) if as_json else say(f"Failures dismissed: {count:,}.")

@@ -13,6 +13,7 @@ from voicedrift.coordination.leases import RESEND_SECONDS
 from voicedrift.errors import BadSetting, Conflict, InvalidInput, NotFound
 from voicedrift.models import Build, Member, Persona, StoredFingerprint
 from voicedrift.models.database import insert, reading, writing
+from voicedrift.models.reach import EVERY_PERSONA, Reach
 from voicedrift.personas import contracts, scenarios
 from voicedrift.personas.fingerprints import lock_persona
 from voicedrift.schemas import ContractChange, Sources
@@ -84,13 +85,13 @@ def latest(db: Session, name: str, *conditions: Any) -> Build | None:
     return db.exec(query.order_by(col(Build.created_at).desc()).limit(1)).first()
 
 
-def status(build_id: str) -> BuildStatus:
+def status(build_id: str, reach: Reach = EVERY_PERSONA) -> BuildStatus:
     waiting = select(func.count()).where(
         Member.build_id == build_id, col(Member.due_at).is_not(None)
     )
     with reading() as db:
         build = db.get(Build, build_id)
-        if build is None:
+        if build is None or build.persona not in reach:
             raise NotFound(f"There is no build {build_id!r}; its persona may have been removed.")
         return BuildStatus(**build.model_dump(), done=build.members - db.exec(waiting).one())
 

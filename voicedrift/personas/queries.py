@@ -11,6 +11,7 @@ from sqlmodel import col, func, select
 from voicedrift.errors import Conflict, VoicedriftError
 from voicedrift.models import Persona, StoredFingerprint, Tally
 from voicedrift.models.database import reading
+from voicedrift.models.reach import EVERY_PERSONA, Reach
 from voicedrift.personas import builds, contracts, fingerprints
 from voicedrift.personas.recent import RecentTraffic, recent_traffic
 from voicedrift.schemas import Contract
@@ -60,11 +61,11 @@ def _summary(persona: Persona, version: int | None) -> dict[str, Any]:
     }
 
 
-def summaries() -> list[PersonaSummary]:
+def summaries(reach: Reach = EVERY_PERSONA) -> list[PersonaSummary]:
     active = col(StoredFingerprint.id) == Persona.fingerprint_id
     query = select(Persona, StoredFingerprint.version).outerjoin(StoredFingerprint, active)
     with reading() as db:
-        rows = db.exec(query).all()
+        rows = db.exec(query.where(reach.covers(Persona.name))).all()
     return [PersonaSummary(**_summary(*row)) for row in sorted(rows, key=lambda row: row[0].name)]
 
 
@@ -100,12 +101,14 @@ def require_fingerprint(name: str) -> None:
         contracts.snapshot_of(db, name)
 
 
-def compare(names: list[str]) -> list[Likeness]:
-    """Every pair of the named personas, or of all, most alike first."""
+def compare(names: list[str], reach: Reach = EVERY_PERSONA) -> list[Likeness]:
+    """Every pair of the named personas, or of all in reach, most alike first."""
+    for name in names:
+        reach.require(name)
     with reading() as db:
         found = contracts.snapshots_of(db.connection(), names or None)
     loaded = {}
-    for name, snapshot in sorted(found.items()):
+    for name, snapshot in sorted(each for each in found.items() if each[0] in reach):
         if not isinstance(snapshot, VoicedriftError):
             loaded[name] = fingerprints.load(snapshot.fingerprint_id)
         elif names:

@@ -89,27 +89,27 @@ def find(
     return row.verdict() if row.state == "done" else Undecided(**vars(row))
 
 
-def verdicts(wanted: VerdictFilter) -> Page[Transcript]:
+def verdicts(wanted: VerdictFilter, reach: Reach = EVERY_PERSONA) -> Page[Transcript]:
     # Every other outcome is an alert, and those have smaller indexes of their own.
     if wanted.outcome not in (None, "shipped"):
-        return alerts(wanted)
-    return _transcripts(select(Reply), col(Reply.created_at), wanted)
+        return alerts(wanted, reach)
+    return _transcripts(select(Reply), col(Reply.created_at), wanted, reach)
 
 
-def alerts(wanted: VerdictFilter) -> Page[Transcript]:
+def alerts(wanted: VerdictFilter, reach: Reach = EVERY_PERSONA) -> Page[Transcript]:
     """Verdicts whose draft was over the threshold, recovered ones too."""
     moment = col(Reply.alerted_at)
-    return _transcripts(select(Reply).where(moment.is_not(None)), moment, wanted)
+    return _transcripts(select(Reply).where(moment.is_not(None)), moment, wanted, reach)
 
 
-def _transcripts(query: Any, moment: Any, wanted: VerdictFilter) -> Page[Transcript]:
+def _transcripts(query: Any, moment: Any, wanted: VerdictFilter, reach: Reach) -> Page[Transcript]:
     fits: Any = col(Reply.state) == "done"
     if wanted.outcome:
         fits &= col(Reply.outcome) == wanted.outcome
         narrowed = wanted.persona or wanted.conversation_id
         if narrowed and moment is Reply.alerted_at and database().is_sqlite:
             fits = case((_outcome_at_same_moment(wanted.outcome), fits))
-    return _page(query.where(fits), Reply, moment, wanted, _transcript)
+    return _page(query.where(fits), Reply, moment, wanted, reach, _transcript)
 
 
 def _outcome_at_same_moment(outcome: Outcome) -> Any:
@@ -120,27 +120,35 @@ def _outcome_at_same_moment(outcome: Outcome) -> Any:
     return same.where(other.outcome == outcome).exists()
 
 
-def episodes(wanted: EpisodeFilter) -> Page[Episode]:
+def episodes(wanted: EpisodeFilter, reach: Reach = EVERY_PERSONA) -> Page[Episode]:
     types = [wanted.type] if wanted.type else get_args(EpisodeType)
     query = select(Event).where(col(Event.type).in_(types))
     return _page(
-        query, Event, col(Event.created_at), wanted, lambda row: Episode(**row.model_dump())
+        query, Event, col(Event.created_at), wanted, reach, lambda row: Episode(**row.model_dump())
     )
 
 
-def failures(wanted: Filter) -> Page[Undecided]:
+def failures(wanted: Filter, reach: Reach = EVERY_PERSONA) -> Page[Undecided]:
     """Replies that were given up on."""
     query = select(Reply).where(col(Reply.error).is_not(None), Reply.state == "failed")
     if wanted.persona:
+        reach.require(wanted.persona)
         query = query.where(_unindexed(Reply.persona) == wanted.persona)
     rest = wanted.model_copy(update={"persona": None})
-    return _page(query, Reply, col(Reply.created_at), rest, lambda r: Undecided(**r.model_dump()))
+    return _page(
+        query, Reply, col(Reply.created_at), rest, reach, lambda r: Undecided(**r.model_dump())
+    )
 
 
-def _page(query: Any, model: Any, moment: Any, wanted: Filter, show: Any) -> Page[Any]:
+def _page(
+    query: Any, model: Any, moment: Any, wanted: Filter, reach: Reach, show: Any
+) -> Page[Any]:
     if wanted.persona:
+        reach.require(wanted.persona)
         persona = _unindexed(model.persona) if wanted.conversation_id else model.persona
         query = query.where(persona == wanted.persona)
+    else:
+        query = query.where(reach.covers(_unindexed(model.persona)))
     if wanted.conversation_id:
         query = query.where(model.conversation_id == wanted.conversation_id)
     if wanted.since:
@@ -156,7 +164,7 @@ def _unindexed(persona: Any) -> Any:
     return persona + ""
 
 
-def conversations(wanted: Filter) -> Page[Conversation]:
+def conversations(wanted: Filter, reach: Reach = EVERY_PERSONA) -> Page[Conversation]:
     """Each is found by its first reply, so that it keeps its place as it grows."""
     other = aliased(Reply)
     same = (
@@ -169,7 +177,7 @@ def conversations(wanted: Filter) -> Page[Conversation]:
     query = select(Reply.id, Reply.created_at, Reply.persona, Reply.conversation_id).where(
         col(Reply.conversation_id).is_not(None), ~select(other.id).where(*same, earlier).exists()
     )
-    firsts = _page(query, Reply, col(Reply.created_at), wanted, lambda row: row)
+    firsts = _page(query, Reply, col(Reply.created_at), wanted, reach, lambda row: row)
     keys = [(first.persona, first.conversation_id) for first in firsts.items]
     found = _summaries({conversation_id for _, conversation_id in keys})
     return Page(items=[found[key] for key in keys if key in found], next_cursor=firsts.next_cursor)
@@ -204,16 +212,17 @@ def conversation(persona: str, conversation_id: str) -> list[Transcript]:
     return [_transcript(reply) for reply in slow_drift.in_order(found)]
 
 
-def transcript(reply_id: str) -> Transcript:
+def transcript(reply_id: str, reach: Reach = EVERY_PERSONA) -> Transcript:
     with reading() as db:
-        reply = db.exec(select(Reply).where(is_decided(reply_id))).first()
+        reply = db.exec(select(Reply).where(is_decided(reply_id, reach))).first()
     if reply is None:
         raise NotFound(f"There is no verdict on reply {reply_id!r}.")
     return _transcript(reply)
 
 
-def is_decided(reply_id: str) -> Any:
-    return (col(Reply.id) == storable(reply_id)) & (col(Reply.state) == "done")
+def is_decided(reply_id: str, reach: Reach) -> Any:
+    done = (col(Reply.id) == storable(reply_id)) & (col(Reply.state) == "done")
+    return done & reach.covers(_unindexed(Reply.persona))
 
 
 def _transcript(reply: Reply) -> Transcript:

@@ -6,7 +6,13 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection
 
-from voicedrift.errors import DatabaseUnavailable, IdConflict, VoicedriftError, from_code
+from voicedrift.errors import (
+    DatabaseUnavailable,
+    IdConflict,
+    UnknownPersona,
+    VoicedriftError,
+    from_code,
+)
 from voicedrift.models import ReplyRecord
 from voicedrift.models.database import database
 from voicedrift.personas import measurement
@@ -50,13 +56,21 @@ def score(requests: Sequence[Request]) -> list[Scored]:
     replies, began = [request.reply for request in requests], time.time()
     # Bare connections: two ORM sessions would add a twentieth to a lone reply's time.
     with database().connect(write=False) as db:
-        # Scoring a rare repeat for nothing is cheaper than looking first, unless it is paid for.
-        is_remote = settings().embedder != "local"
-        known = store.read(db, {reply.id for reply in replies}) if is_remote else {}
         snapshots = snapshots_of(db, {reply.persona for reply in replies})
+        unknown = {name: one for name, one in snapshots.items() if isinstance(one, UnknownPersona)}
+        # Scoring a rare repeat for nothing is cheaper than looking first, unless it is paid for.
+        looks = unknown or settings().embedder != "local"
+        known = store.read(db, {reply.id for reply in replies}) if looks else {}
+    # A caller who waits hears of a mistyped name, so a stored failure would only take up the id.
+    refused = {
+        place: unknown[reply.persona]
+        for place, (reply, seconds) in enumerate(requests)
+        if reply.persona in unknown and seconds is not None
+        if not (reply.id in known and store.is_repeat(reply, known[reply.id]))
+    }
     places: dict[str, int] = {}
     for place, reply in enumerate(replies):
-        if _needs_verdict(reply, known.get(reply.id)):
+        if place not in refused and _needs_verdict(reply, known.get(reply.id)):
             places.setdefault(reply.id, place)
     results = _measure([replies[place] for place in places.values()], snapshots)
     batch = [
@@ -78,7 +92,11 @@ def score(requests: Sequence[Request]) -> list[Scored]:
     alerts = {record.id for record in mine if record.alerted_at and due}
     first_alert = next((place for place, reply in enumerate(replies) if reply.id in alerts), None)
     return [
-        Scored(_answer(reply, known.get(reply.id)), place in recovering, place == first_alert)
+        Scored(
+            refused.get(place) or _answer(reply, known.get(reply.id)),
+            place in recovering,
+            place == first_alert,
+        )
         for place, reply in enumerate(replies)
     ]
 

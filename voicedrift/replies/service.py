@@ -1,21 +1,37 @@
-"""Accepting, retrying and labelling the replies that the database holds."""
+"""Accepting, retrying, dismissing and labelling the replies that the database holds."""
 
 import time
 from collections.abc import Sequence
+from typing import Any
 
+from pydantic import BaseModel, ConfigDict, Field
 from sqlalchemy import Update
-from sqlmodel import Session, col, func, select, update
+from sqlmodel import Session, col, delete, func, select, update
 
 from voicedrift import limits
 from voicedrift.coordination import leases
 from voicedrift.coordination.batching import Batcher
-from voicedrift.errors import IdConflict, Overloaded, VoicedriftError, WorkFailed
+from voicedrift.errors import IdConflict, InvalidInput, Overloaded, VoicedriftError, WorkFailed
 from voicedrift.models import Reply
 from voicedrift.models.database import insert, writing
+from voicedrift.models.reach import EVERY_PERSONA, Reach
 from voicedrift.personas.contracts import snapshots_of
 from voicedrift.replies import queries, scoring, store
-from voicedrift.schemas import Submission
+from voicedrift.schemas import Id, Submission
 from voicedrift.settings import settings
+
+# An expression, so that SQLite takes the small index of errors and not that of personas.
+_PERSONA: Any = col(Reply.persona) + ""
+
+
+class Dismissal(BaseModel):
+    """Which failures to delete: those that meet every filter."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    ids: list[Id] | None = Field(None, min_length=1, max_length=limits.BATCH_REPLIES)
+    persona: Id | None = None
+    all: bool = Field(False, description="Needed when there is no filter.")
 
 
 def accept(replies: Sequence[Submission]) -> None:
@@ -87,11 +103,25 @@ def retry(reply_id: str) -> list[tuple[Submission, scoring.Scored]]:
 _score_together = Batcher(scoring.score)
 
 
-def reopen_failures() -> int:
+def reopen_failures(reach: Reach = EVERY_PERSONA) -> int:
     """Hand every failed reply whose text was kept back to the sweep. Returns how many."""
     kept = col(Reply.error).is_not(None), col(Reply.submission).is_not(None)
     with writing() as db:
-        return db.exec(_reopen(time.time()).where(*kept)).rowcount
+        return db.exec(_reopen(time.time()).where(*kept, reach.covers(_PERSONA))).rowcount
+
+
+def dismiss_failures(chosen: Dismissal, reach: Reach = EVERY_PERSONA) -> int:
+    """Delete failed replies, which frees their ids. It removes data, so it takes an admin key."""
+    if not (chosen.ids or chosen.persona or chosen.all):
+        raise InvalidInput("Say which failures to dismiss: their ids, a persona's, or all.")
+    failed = delete(Reply).where(col(Reply.error).is_not(None), col(Reply.state) == "failed")
+    if chosen.ids:
+        failed = failed.where(col(Reply.id).in_(chosen.ids))
+    if chosen.persona:
+        reach.require(chosen.persona)
+        failed = failed.where(chosen.persona == _PERSONA)
+    with writing() as db:
+        return db.exec(failed.where(reach.covers(_PERSONA))).rowcount
 
 
 def _reopen(due_at: float) -> Update:
@@ -99,8 +129,10 @@ def _reopen(due_at: float) -> Update:
     return update(Reply).where(col(Reply.state) == "failed").values(**again, due_at=due_at)
 
 
-def set_label(reply_id: str, label: bool | None) -> queries.Transcript:
+def set_label(
+    reply_id: str, label: bool | None, reach: Reach = EVERY_PERSONA
+) -> queries.Transcript:
     """True is in voice, false is off voice, and None takes the label away."""
     with writing() as db:
-        db.exec(update(Reply).where(queries.is_decided(reply_id)).values(label=label))
-    return queries.transcript(reply_id)
+        db.exec(update(Reply).where(queries.is_decided(reply_id, reach)).values(label=label))
+    return queries.transcript(reply_id, reach)

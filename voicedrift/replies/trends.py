@@ -9,6 +9,7 @@ from sqlalchemy import Integer, func, literal, select
 from voicedrift.models import Reply, Tally
 from voicedrift.models.base import table_of
 from voicedrift.models.database import reading
+from voicedrift.models.reach import EVERY_PERSONA, Reach
 from voicedrift.personas.contracts import Snapshot
 
 #: How many of a persona's latest verdicts a threshold is previewed on.
@@ -71,9 +72,10 @@ class Span(NamedTuple):
         return _tally.c.hour.between(self.first_hour, self.first_hour + self.step * self.steps - 1)
 
 
-def by_persona(span: Span) -> dict[str, Totals]:
+def by_persona(span: Span, reach: Reach = EVERY_PERSONA) -> dict[str, Totals]:
     """For those with traffic."""
-    query = select(_tally.c.persona, *_SUMS).where(span.holds()).group_by(_tally.c.persona)
+    query = select(_tally.c.persona, *_SUMS).group_by(_tally.c.persona)
+    query = query.where(span.holds(), reach.covers(_tally.c.persona))
     with reading() as db:
         return {name: Totals(*sums) for name, *sums in db.connection().execute(query)}
 
@@ -95,9 +97,10 @@ class Trouble(NamedTuple):
     retrying: int
 
 
-def trouble() -> Trouble:
+def trouble(reach: Reach = EVERY_PERSONA) -> Trouble:
     """How many replies have an error in place of a verdict."""
     query = select(_reply.c.state).where(_reply.c.error.is_not(None))
+    query = query.where(reach.covers(_reply.c.persona + ""))  # Not by the index of personas.
     query = query.order_by(_reply.c.created_at.desc()).limit(TROUBLE_COUNTED)
     with reading() as db:
         states = list(db.connection().execute(query).scalars())

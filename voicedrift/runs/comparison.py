@@ -143,12 +143,15 @@ def _in_any_order(rows_a: Iterator[Rescored], rows_b: Iterator[Rescored]) -> Ite
 
 def _live_and_run(run_id: str) -> Iterator[_Pair]:
     """Matched replies. The live side is the verdict on the draft, before any recovery."""
+    with reading() as db:
+        # A log may give any id, another customer's too.
+        in_reach = queries.find(db, run_id).reach.covers(Reply.persona + "")
     for batch in in_batches(_judged(run_id)):
         query = select(Reply.id, Reply.draft, Reply.score, Reply.alerted_at).where(
             col(Reply.id).in_([row.reply.id for row in batch]), col(Reply.voice_score).is_not(None)
         )
         with reading() as db:
-            live = {found[0]: found[1:] for found in db.exec(query)}
+            live = {found[0]: found[1:] for found in db.exec(query.where(in_reach))}
         for row in batch:
             draft, score, alerted_at = live.get(row.reply.id or "", (None, None, None))
             if score is not None and draft in (None, row.reply.text):

@@ -16,6 +16,7 @@ from voicedrift.errors import DatabaseUnavailable, VoicedriftError, WorkFailed
 from voicedrift.models import Chunk, Run
 from voicedrift.models.base import table_of
 from voicedrift.models.database import reading, writing
+from voicedrift.models.reach import EVERY_PERSONA, Reach
 from voicedrift.providers.embedders import VENDORS
 from voicedrift.runs import chunks, distance_cache, queries, scorer, service
 from voicedrift.runs.queries import outlast_outage
@@ -45,9 +46,9 @@ class Loader(ExitStack):
     that of the log as it is now.
     """
 
-    def __init__(self, name: str, *, resume: bool = True) -> None:
+    def __init__(self, name: str, *, resume: bool = True, reach: Reach = EVERY_PERSONA) -> None:
         super().__init__()
-        self._name, self._resume = name, resume
+        self._name, self._resume, self._reach = name, resume, reach
         self._holder = new_id()
         self._run_id = ""
         self._is_read = False
@@ -60,7 +61,7 @@ class Loader(ExitStack):
         on_broken: Callable[[Broken], None],
     ) -> Loaded:
         """Read the whole source. `on_chunk` gets the run's id after each commit."""
-        router = Router(options)
+        router = Router(options, self._reach)
         snapshots = {name: each.model_dump(mode="json") for name, each in router.snapshots.items()}
         log = Scan(self._name, source, router, on_broken)
         resumed = number = 0
@@ -84,7 +85,7 @@ class Loader(ExitStack):
         free = same.where(Run.leased_until <= time.time()).order_by(col(Run.created_at).desc())
         with writing() as db:
             earlier = db.exec(free.with_for_update()).first() if self._resume else None
-            run = earlier or Run(key=key, source=self._name, format=format)
+            run = earlier or Run(key=key, source=self._name, format=format, reach=self._reach)
             run.state, run.error, run.finished_at = "reading", None, None
             run.holder, run.leased_until = self._holder, time.time() + _LEASE_SECONDS
             db.add(run)

@@ -21,6 +21,7 @@ from voicedrift.errors import Conflict, DatabaseUnavailable, NotFound, Unavailab
 from voicedrift.models import Chunk, Run
 from voicedrift.models.database import reading
 from voicedrift.models.pagination import Page, Paging, page
+from voicedrift.models.reach import EVERY_PERSONA, Reach
 from voicedrift.personas.contracts import Snapshot
 from voicedrift.personas.measurement import Measure
 from voicedrift.runs import chunks
@@ -67,9 +68,10 @@ class RunStatus(BaseModel):
     notes: list[str]
 
 
-def status(run_id: str) -> RunStatus:
+def status(run_id: str, reach: Reach = EVERY_PERSONA) -> RunStatus:
+    """Ask this before anything else of a run: one that is out of reach counts as unknown."""
     with reading() as db:
-        return status_of(db, find(db, run_id))
+        return status_of(db, find(db, run_id, reach))
 
 
 def recent(limit: int) -> list[RunStatus]:
@@ -78,9 +80,13 @@ def recent(limit: int) -> list[RunStatus]:
         return [status_of(db, run) for run in found]
 
 
-def listed(paging: Paging) -> Page[RunStatus]:
+def listed(paging: Paging, reach: Reach = EVERY_PERSONA) -> Page[RunStatus]:
+    query = select(Run)
     with reading() as db:
-        return page(db, select(Run), (Run.created_at, Run.id), paging, partial(status_of, db))
+        if reach.limited:
+            within = filter(reach.includes, db.scalars(select(col(Run.reach)).distinct()))
+            query = query.where(col(Run.reach).in_(list(within)))
+        return page(db, query, (Run.created_at, Run.id), paging, partial(status_of, db))
 
 
 def status_of(db: Session, run: Run) -> RunStatus:
@@ -97,9 +103,9 @@ def status_of(db: Session, run: Run) -> RunStatus:
     return RunStatus(**run.model_dump(), **counts, alert_rate=rate)
 
 
-def find(db: Session, run_id: str, *, lock: bool = False) -> Run:
+def find(db: Session, run_id: str, reach: Reach = EVERY_PERSONA, *, lock: bool = False) -> Run:
     run = db.get(Run, run_id, with_for_update=lock or None)
-    if run is None:
+    if run is None or not reach.includes(run.reach):
         raise NotFound(f"There is no run {run_id!r}; see `voicedrift runs list`.")
     return run
 

@@ -15,6 +15,7 @@ from voicedrift.chatlogs import Broken, LoggedReply
 from voicedrift.errors import InvalidInput
 from voicedrift.models import Reply
 from voicedrift.models.database import reading
+from voicedrift.models.reach import EVERY_PERSONA, Reach
 from voicedrift.personas import contracts, fingerprints
 from voicedrift.personas.contracts import Snapshot
 from voicedrift.runs.queries import outlast_outage
@@ -59,10 +60,11 @@ class StoredTraffic:
     format = "stored traffic"
     progress = None
 
-    def __init__(self, persona: str | None, since: float = 0) -> None:
+    def __init__(self, persona: str | None, since: float = 0, reach: Reach = EVERY_PERSONA) -> None:
         self.skipped: Counter[str] = Counter()
         self.notes: list[str] = []
         self._conditions: list[Any] = [Reply.state == "done", Reply.created_at >= since]
+        self._conditions.append(reach.covers(Reply.persona))
         if persona:
             self._conditions.append(Reply.persona == persona)
 
@@ -108,9 +110,9 @@ def stored_at(format: str, reply: LoggedReply, copied_at: float) -> float:
 class Router:
     """Names each reply's persona, and holds every persona's snapshot from the start of the run."""
 
-    def __init__(self, options: Options) -> None:
+    def __init__(self, options: Options, reach: Reach = EVERY_PERSONA) -> None:
         self._default = options.persona
-        self.snapshots = _pinned_snapshots(options)
+        self.snapshots = _pinned_snapshots(options, reach)
         self.notes: list[str] = []
         # Weakest first. A speaker is looked up as written, then whatever its case.
         self._routes: dict[str | None, str | None] = {None: options.persona}
@@ -166,17 +168,18 @@ def _no_route(speaker: str | None) -> str:
     )
 
 
-def _pinned_snapshots(options: Options) -> dict[str, Snapshot]:
+def _pinned_snapshots(options: Options, reach: Reach) -> dict[str, Snapshot]:
     if options.version and not options.persona:
         raise InvalidInput("A version belongs to one persona; name it with --persona.")
     changes = options.model_dump(include={"threshold", "scoring"}, exclude_none=True)
     with reading() as db:
         for name in filter(None, [options.persona, *options.speakers.values()]):
+            reach.require(name)
             contracts.snapshot_of(db, name)
         pinned = {
             name: snapshot.replace(**changes)
             for name, snapshot in contracts.snapshots_of(db.connection(), None).items()
-            if isinstance(snapshot, Snapshot)
+            if isinstance(snapshot, Snapshot) and name in reach
         }
         if options.version and options.persona:
             key, embedder = fingerprints.find_version(db, options.persona, options.version)

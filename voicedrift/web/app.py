@@ -33,6 +33,7 @@ def create_app() -> FastAPI:
     for subject in (scoring, traffic, personas, runs, webhooks, monitoring, docs):
         app.include_router(subject.router)
     app.include_router(scoring.polling_router)
+    app.include_router(traffic.admin_router)
     app.include_router(personas.admin_router)
     app.include_router(monitoring.open_router)
     dashboard.mount(app)

@@ -7,7 +7,8 @@ from collections.abc import AsyncIterator
 from itertools import accumulate
 from typing import Annotated, Any
 
-from fastapi import Path, Request
+from fastapi import Path, Query, Request
+from pydantic import BaseModel, ConfigDict, Field
 from starlette.convertors import PathConvertor, register_url_convertor
 from starlette.datastructures import MutableHeaders
 from starlette.requests import ClientDisconnect
@@ -24,6 +25,17 @@ _NOT_BRACKETS = bytes(set(range(256)) - set(b"[{]}"))
 
 #: A name or id in a URL's path, cleaned as it was when stored.
 PathId = Annotated[Id, Path()]
+
+
+class NoFilter(BaseModel):
+    """The query of a list that comes whole. A filter that it lacks must not pass for none."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    limit: int | None = Field(None, description="Ignored, since this list comes whole.")
+
+
+Whole = Annotated[NoFilter, Query()]
 
 
 async def chunks(request: Request, limit: int) -> AsyncIterator[bytes]:

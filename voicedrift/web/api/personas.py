@@ -17,7 +17,7 @@ from voicedrift.personas.service import ContractInForce
 from voicedrift.schemas import ContractChange, Example, Id, Sources
 from voicedrift.tasks.fingerprint import build_fingerprint
 from voicedrift.web.api import access
-from voicedrift.web.api.inputs import PathId
+from voicedrift.web.api.inputs import NoFilter, PathId, Whole
 
 router = access.router_for(access.ReviewKey, "personas")
 admin_router = access.router_for(access.AdminKey, "personas")
@@ -49,14 +49,19 @@ class Rollback(BaseModel):
     version: int | None = Field(None, ge=1, description="Default: the one before.")
 
 
+class LikenessFilter(NoFilter):
+    persona: list[Id] = Field([], description="Default: all.")
+
+
 @router.get("/personas")
-def list_personas() -> Page[PersonaSummary]:
-    return Page.whole(persona_queries.summaries())
+def list_personas(_: Whole, key: access.Caller) -> Page[PersonaSummary]:
+    return Page.whole(persona_queries.summaries(key.reach))
 
 
 @router.post("/personas", status_code=202)
-def add_persona(body: NewPersona, response: Response) -> BuildStatus:
+def add_persona(body: NewPersona, response: Response, key: access.Caller) -> BuildStatus:
     """Store a persona and start its first build. Poll the `Location` header's path."""
+    key.reach.require(body.name)
     sources = Sources(**{name: getattr(body, name) for name in Sources.model_fields})
     return _publish(builds.add(body.name, sources, body.contract), response)
 
@@ -88,8 +93,8 @@ def rebuild_persona(
 
 
 @router.get("/builds/{id}")
-def read_build(id: PathId) -> BuildStatus:
-    return builds.status(id)
+def read_build(id: PathId, key: access.Caller) -> BuildStatus:
+    return builds.status(id, key.reach)
 
 
 @router.post("/personas/{name}/rollback")
@@ -106,9 +111,11 @@ def calibrate_persona(name: PathId) -> Calibration:
 
 
 @router.get("/likenesses")
-def compare_personas(persona: Annotated[list[Id] | None, Query()] = None) -> Page[Likeness]:
+def compare_personas(
+    wanted: Annotated[LikenessFilter, Query()], key: access.Caller
+) -> Page[Likeness]:
     """How alike each pair of the named personas, or of all, sounds: from 0 to 1."""
-    return Page.whole(persona_queries.compare(persona or []))
+    return Page.whole(persona_queries.compare(wanted.persona, key.reach))
 
 
 def _publish(build_id: str, response: Response) -> BuildStatus:

@@ -57,7 +57,7 @@ class Stored(Options):
     },
 )
 async def rescore_log(
-    upload: Annotated[Upload, Query()], request: Request, response: Response
+    upload: Annotated[Upload, Query()], request: Request, response: Response, key: access.Caller
 ) -> RunStatus:
     """Rescore the log file that is the body. Poll the `Location` header's path."""
     speakers = {speaker: persona or None for speaker, persona in _pairs(upload.speaker).items()}
@@ -68,28 +68,28 @@ async def rescore_log(
     with ExitStack() as held:
         held.enter_context(uploads.place())
         log = held.enter_context(await uploads.receive(request, upload.name, **reading))
-        run_id = await uploads.start(upload.name, log, options, held.pop_all())
+        run_id = await uploads.start(upload.name, log, options, key.reach, held.pop_all())
     return await _started(run_id, response)
 
 
 @router.post("/runs/stored", status_code=202)
-async def rescore_stored_traffic(body: Stored, response: Response) -> RunStatus:
+async def rescore_stored_traffic(body: Stored, response: Response, key: access.Caller) -> RunStatus:
     """Score the drafts of live replies again. Their verdicts stay as they are."""
-    source = StoredTraffic(body.persona, body.since.timestamp() if body.since else 0)
+    source = StoredTraffic(body.persona, body.since.timestamp() if body.since else 0, key.reach)
     with ExitStack() as held:
         held.enter_context(uploads.place())
-        run_id = await uploads.start(source.format, source, body, held.pop_all())
+        run_id = await uploads.start(source.format, source, body, key.reach, held.pop_all())
     return await _started(run_id, response)
 
 
 @router.get("/runs")
-def list_runs(paging: Annotated[Paging, Query()]) -> Page[RunStatus]:
-    return run_queries.listed(paging)
+def list_runs(paging: Annotated[Paging, Query()], key: access.Caller) -> Page[RunStatus]:
+    return run_queries.listed(paging, key.reach)
 
 
 @router.get("/runs/{id}")
-def read_run(id: PathId) -> RunStatus:
-    return run_queries.status(id)
+def read_run(id: PathId, key: access.Caller) -> RunStatus:
+    return run_queries.status(id, key.reach)
 
 
 @router.get(
@@ -97,8 +97,11 @@ def read_run(id: PathId) -> RunStatus:
     response_class=Response,
     responses={200: {"content": dict.fromkeys(_MEDIA_TYPES.values(), _BINARY)}},
 )
-def download_results(id: PathId, format: Literal["jsonl", "csv", "html"] = "jsonl") -> Response:
+def download_results(
+    id: PathId, key: access.Caller, format: Literal["jsonl", "csv", "html"] = "jsonl"
+) -> Response:
     """A finished run's verdicts in the log's order, or with `html` its report."""
+    run_queries.status(id, key.reach)
     if format == "html":
         response: Response = HTMLResponse(report.render(id))
     else:
@@ -109,8 +112,11 @@ def download_results(id: PathId, format: Literal["jsonl", "csv", "html"] = "json
 
 
 @router.get("/runs/{id}/comparison/{other}")
-def compare_runs(id: PathId, other: PathId) -> Comparison:
+def compare_runs(id: PathId, other: PathId, key: access.Caller) -> Comparison:
     """What changed from one finished run to another. Either may be `live`, the live verdicts."""
+    for side in (id, other):
+        if side != comparison.LIVE:
+            run_queries.status(side, key.reach)
     return comparison.compare(id, other)
 
 

@@ -1,6 +1,7 @@
 """Scoring replies and polling their verdicts: all that a scoring key may do."""
 
 import asyncio
+import re
 import time
 from functools import cache
 from typing import Annotated, Any
@@ -15,7 +16,7 @@ from voicedrift import limits
 from voicedrift.broker.inbox import Ticket
 from voicedrift.broker.sending import or_leave_to_sweep, put
 from voicedrift.client import Client
-from voicedrift.errors import VoicedriftError, WorkFailed
+from voicedrift.errors import InvalidInput, VoicedriftError, WorkFailed
 from voicedrift.personas import queries as persona_queries
 from voicedrift.replies import queries as reply_queries
 from voicedrift.replies import service as reply_service
@@ -33,6 +34,7 @@ polling_router = access.router_for(access.AnyKey, "scoring")
 
 # A task's share of a batch, and how many go at once: few enough to leave room for other callers.
 _TASK_REPLIES, _TASKS, _RECOVERIES = 125, 2, 64
+_UUID = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}", re.IGNORECASE)
 _client = cache(Client)
 
 Wait = Annotated[bool, Field(description="False answers 202 once the database has it.")]
@@ -144,7 +146,19 @@ def read_verdict(id: PathId, key: access.Caller) -> Response:
 
 def _submission(persona: str, body: ReplyBody, request: Request) -> Submission:
     fields = {name: getattr(body, name) for name in ReplyBody.model_fields}
-    return Submission.of(persona, **fields, sender=request.state.key.id)
+    key = request.state.key
+    if body.id and key.reach.limited:
+        _require_own_id(persona, body.id)
+    return Submission.of(persona, **fields, sender=key.id)
+
+
+def _require_own_id(persona: str, reply_id: str) -> None:
+    """All personas share the ids, so with any other a customer could find or take another's."""
+    if not (reply_id.startswith(f"{persona}/") or _UUID.fullmatch(reply_id)):
+        raise InvalidInput(
+            f"With a key that is limited to personas, a reply's `id` must be a UUID or start with "
+            f"{persona + '/'!r}, so that it cannot meet another customer's."
+        )
 
 
 async def _score(reply: Submission, timeout: float) -> Result:

@@ -17,6 +17,7 @@ from fastapi.concurrency import run_in_threadpool
 from voicedrift import limits
 from voicedrift.chatlogs import Log, open_log
 from voicedrift.errors import InvalidInput, Overloaded, Unavailable, VoicedriftError, WorkFailed
+from voicedrift.models.reach import Reach
 from voicedrift.runs.loader import Loader
 from voicedrift.runs.sources import Options, ReplySource
 from voicedrift.tasks.rescore import start_run
@@ -62,7 +63,9 @@ def place() -> Iterator[None]:
         taken.set_result(None)
 
 
-async def start(name: str, source: ReplySource, options: Options, held: ExitStack) -> str:
+async def start(
+    name: str, source: ReplySource, options: Options, reach: Reach, held: ExitStack
+) -> str:
     """Load a source on a thread, which then closes `held`. Returns the run's id once it has one."""
     started: Future[str] = Future()
     started.set_running_or_notify_cancel()
@@ -75,7 +78,7 @@ async def start(name: str, source: ReplySource, options: Options, held: ExitStac
 
     def read() -> None:
         try:
-            with held, Loader(name, resume=False) as loader:
+            with held, Loader(name, resume=False, reach=reach) as loader:
                 start_run(loader, source, options, on_chunk)
         except Exception as error:
             known = error if isinstance(error, VoicedriftError) else failures.unexpected(error)

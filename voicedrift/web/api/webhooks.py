@@ -9,7 +9,7 @@ from voicedrift.broker.sending import or_leave_to_sweep
 from voicedrift.models.pagination import Page
 from voicedrift.tasks.webhooks import deliver_webhooks
 from voicedrift.web.api import access
-from voicedrift.web.api.inputs import PathId
+from voicedrift.web.api.inputs import PathId, Whole
 from voicedrift.webhooks import deliveries
 from voicedrift.webhooks import queries as webhook_queries
 from voicedrift.webhooks import service as webhook_service
@@ -30,7 +30,7 @@ class Tested(BaseModel):
 
 
 @router.get("/webhooks")
-def list_endpoints() -> Page[EndpointInfo]:
+def list_endpoints(_: Whole) -> Page[EndpointInfo]:
     return Page.whole(webhook_service.infos())
 
 
