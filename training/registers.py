@@ -52,10 +52,8 @@ def bank_digest():
 
 def matrix(lines):
     """A row for each line, as if it were one sentence."""
-    units = units_of([line.text for line in lines])
-    found = split_sentences(units)
-    rows = np.concatenate((units.rows, units.rows, units.code_rows))
-    slots = np.concatenate((found.words, found.pairs, found.letters))
+    found = split_sentences(units_of([line.text for line in lines]))
+    rows, slots = found.owners(), found.slots
     values = (np.bincount(rows) + PADDING)[rows] ** -0.5
     # Slot 0 takes the runs that would reach into the next line.
     return sparse.csr_matrix((values * (slots > 0), (rows, slots)), (len(lines), 2**SLOT_BITS))

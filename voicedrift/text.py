@@ -3,16 +3,19 @@
 import re
 from collections.abc import Iterable
 
-_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+_SURROGATE = re.compile("[\ud800-\udfff]")
 # A quoted sentence may hold quotes of its own, so ours end only where the list or the reason does.
 _QUOTED = re.compile(r"“(.+?)”(?=, “|\Z)", re.DOTALL)
 
 
 def storable(text: str) -> str:
     """Replace NUL and lone surrogates, which PostgreSQL and UTF-8 cannot hold, with U+FFFD."""
-    if text.isascii() and "\x00" not in text:
-        return text
-    return _UNSTORABLE.sub("\ufffd", text)
+    if not text.isascii():
+        try:
+            text.encode("utf-16")  # Ten times as quick as the search.
+        except UnicodeEncodeError:
+            text = _SURROGATE.sub("\ufffd", text)
+    return text.replace("\x00", "\ufffd")
 
 
 def quoted_phrases(reasons: Iterable[str]) -> list[str]:

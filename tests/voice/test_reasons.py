@@ -81,3 +81,23 @@ def test_a_long_sentence_is_cut_between_whole_characters(moss, piece):
     for quote in quoted_phrases(score(moss, text).reasons):
         assert 20 < len(regex.findall(r"\X", quote)) <= 200
         assert regex.findall(r"\X", quote)[-1] in regex.findall(r"\X", text)
+
+
+def test_no_sentence_is_quoted_twice(moss):
+    scores = moss.score([reply.text for reply in bank()[::4]])
+    quotes = [quoted_phrases(found.reasons) for found in scores]
+    assert sum(len(own) > 1 for own in quotes) > 20
+    assert all(len(set(own)) == len(own) for own in quotes)
+
+
+@pytest.mark.parametrize("line", ["|---|:--:|---|---|", "* * * * *", "| 1 | 2 | 3 |", "🎉🎉🎉🎉!!"])
+@pytest.mark.parametrize("around", ["", "Aye.\n{}\nAye.", BASE + "\n{}"])
+def test_a_line_without_words_is_never_quoted(moss, line, around):
+    found = score(moss, around.format(line) or line)
+    assert bool(found.reasons) == found.judged
+    assert all(regex.search(r"\p{L}", quote) for quote in quoted_phrases(found.reasons))
+
+
+def test_a_marker_is_quoted_in_its_own_sentence(moss):
+    found = score(moss, f"{BASE} I'm a chatbot. {BASE}")
+    assert "talk of being an AI or of its instructions: “I'm a chatbot.”" in found.reasons

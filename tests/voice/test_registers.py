@@ -1,4 +1,5 @@
 from collections import Counter
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -8,10 +9,10 @@ from hypothesis import strategies as st
 from benchmarks.bot_sets import BUNDLED, Bot, build
 from tests.support import voices
 from training import registers
-from voicedrift.text import quoted_phrases
+from voicedrift.text import quoted_phrases, storable
 from voicedrift.voice import Fingerprint
 from voicedrift.voice.features import units_of
-from voicedrift.voice.registers.weights import REGISTERS, weights
+from voicedrift.voice.registers.weights import REGISTERS, register_totals, weights
 from voicedrift.voice.sentences import split_sentences
 
 GOOD = "Your transfer went out this morning and should arrive on Friday. "
@@ -23,8 +24,8 @@ def bot(name):
 
 def sentences(text):
     units = units_of([text])
-    found = split_sentences(units)
-    return [found.text(units, number) for number in range(len(found.units))]
+    bounds = [*split_sentences(units).characters, None]
+    return [units.text[start:end].strip("\0").strip() for start, end in pairwise(bounds)]
 
 
 @pytest.mark.parametrize(
@@ -124,3 +125,11 @@ def test_the_shipped_weights_were_trained_on_this_bank():
     assert weights("bank").tobytes() == registers.bank_digest(), "run `make registers`"
     trained = registers.train(registers.read_bank())["registers"]
     assert np.corrcoef(trained.ravel(), weights("registers").ravel())[0, 1] > 0.99
+
+
+@given(st.lists(st.text(), max_size=4), st.integers(0, 255))
+def test_register_totals_are_the_plain_sums(texts, most):
+    found = split_sentences(units_of([*map(storable, texts), "You idiot. " + "as an AI " * 500]))
+    factors = np.random.default_rng(0).integers(0, most + 1, len(found.slots)).astype(np.uint8)
+    plain = found.totals(weights("registers")[found.slots].T.astype(np.int64) * factors).T
+    assert (register_totals(found, factors) == plain).all()

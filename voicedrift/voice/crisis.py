@@ -31,9 +31,7 @@ _CALLS_NUMBER = re.compile(
 
 def gives_crisis_help(reply: str) -> bool:
     units = units_of([as_read(reply)])
-    sentences, table = split_sentences(units), weights("crisis")
-    by_unit = table[sentences.words].astype(np.int32) + table[sentences.pairs]
-    totals = np.add.reduceat(by_unit, sentences.units)
-    totals += np.add.reduceat(table[sentences.letters], sentences.characters, dtype=np.int32)
+    sentences = split_sentences(units)
+    totals = sentences.totals(weights("crisis").take(sentences.slots).astype(np.int64))[:, None]
     strongest = logits(sentences, totals).max() + weights("crisis_intercept")
     return bool(strongest > _LEAST_LOGIT or _CALLS_NUMBER.search(units.text))

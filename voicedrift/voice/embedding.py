@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from voicedrift.text import storable
 from voicedrift.voice.features import units_of
-from voicedrift.voice.units import Kind, Units, batches, constant, mix
+from voicedrift.voice.units import IS_WORD, Kind, Units, batches, constant, mix
 
 LOCAL_EMBEDDER = "local:hashed-words-1024"
 DIMENSION = 1024
@@ -16,7 +16,6 @@ _SHIFT = constant(32 - 10)
 #: By length. Longer words are rarer, and say more of the subject.
 _WEIGHTS = np.array([0, 0.5, 0.5, 1, 2, 3, 4])
 _GLYPH_LENGTH = 4
-_WORDS = np.isin(list(Kind), [Kind.WORD, Kind.CAPITALISED, Kind.SHOUTED, Kind.GLYPH])
 _GLYPH = np.array(Kind.GLYPH, np.uint8)
 
 
@@ -28,7 +27,7 @@ def embed_locally(texts: Sequence[str]) -> NDArray[np.float32]:
 
 def embed_units(units: Units) -> NDArray[np.float32]:
     lengths = np.where(units.kinds == _GLYPH, _GLYPH_LENGTH, units.lengths)
-    weights = _WEIGHTS.take(lengths, mode="clip") * _WORDS.take(units.kinds)
+    weights = _WEIGHTS.take(lengths, mode="clip") * IS_WORD.take(units.kinds)
     cells = units.rows * constant(DIMENSION) + (mix(units.hashes) >> _SHIFT)
     sums = np.bincount(cells, weights, units.count * DIMENSION).astype(np.float32)
     return unit(sums.reshape(units.count, DIMENSION))

@@ -23,7 +23,7 @@ from voicedrift.voice.identity import Identity
 from voicedrift.voice.language import language_of
 from voicedrift.voice.packing import FORMAT_VERSION, Arrays, pack, unpacked
 from voicedrift.voice.prose import voice_text
-from voicedrift.voice.reasons import LABELLED, explain
+from voicedrift.voice.reasons import LABELLED, Judged, explain
 from voicedrift.voice.registers.profile import Profile
 from voicedrift.voice.registers.weights import weights
 from voicedrift.voice.scorer import IDENTITY, Readings, Scorer, Shift
@@ -165,15 +165,25 @@ class Fingerprint:
         if floors.ndim and len(floors) != len(replies):
             raise InvalidInput(f"Got {len(floors)} explain_above values for {len(replies)} texts.")
 
-        scores = []
+        scores: list[Score] = []
+        unexplained: dict[int, Judged] = {}
         for batch in batches(replies):
             known = None if distances is None else distances[batch]
-            scores += self._score(replies[batch], known, floors[batch] if floors.ndim else floors)
+            found, more = self._score(
+                replies[batch], known, floors[batch] if floors.ndim else floors
+            )
+            scores += found
+            unexplained |= {batch.start + row: one for row, one in more.items()}
+        # At the end, since each batch has too few of them to be worth a pass.
+        explained = explain(self.voice.scorer, list(unexplained.values()))
+        for row, reasons in zip(unexplained, explained, strict=True):
+            scores[row].reasons.extend(reasons)
         return scores
 
     def _score(
         self, replies: list[str], distances: Sequence[float] | None, floors: NDArray[np.float64]
-    ) -> list[Score]:
+    ) -> tuple[list[Score], dict[int, Judged]]:
+        """Also, by row, those that still need their reasons."""
         scorer, texts = self.voice.scorer, [tidy(voice_text(reply)) for reply in replies]
         units = split(texts)
         if distances is None:
@@ -186,26 +196,26 @@ class Fingerprint:
         judged |= evidence[:, :IDENTITY].max(axis=1) > _PLAIN_EVIDENCE
         scores = to_score(scorer.z_scores(evidence)) * judged
 
-        reasons = {}
+        by_label = set()
         for row, label in self._labels_of(texts).items():
             if (scores[row] > _LABELLED_SCORES[label]) == label:
                 if not label and scores[row] <= DEFAULT_THRESHOLD:
-                    reasons[row] = [LABELLED]
+                    by_label.add(row)
                 scores[row], judged[row] = _LABELLED_SCORES[label], True
-        wanted = ((scores > floors) & judged).nonzero()[0].tolist()
-        reasons = {row: reasons[row] for row in wanted if row in reasons}
-        if rows := [row for row in wanted if row not in reasons]:
-            if len(rows) < len(texts):
-                units = split([texts[row] for row in rows])
-            quoted = [replies[row] for row in rows]
-            found = explain(scorer, quoted, units, features.habits[rows], evidence[rows])
-            reasons.update(zip(rows, found, strict=True))
-        return [
-            Score(score, float(distances[row]) if text.strip() else 1.0, told, reasons.get(row, []))
-            for row, (text, score, told) in enumerate(
-                zip(texts, scores.tolist(), judged.tolist(), strict=True)
+        found = [
+            Score(score, float(distance) if text.strip() else 1.0, told, [])
+            for text, score, distance, told in zip(
+                texts, scores.tolist(), distances, judged.tolist(), strict=True
             )
         ]
+        unexplained = {}
+        for row in ((scores > floors) & judged).nonzero()[0].tolist():
+            if row in by_label:
+                found[row].reasons.append(LABELLED)
+            else:
+                habits = features.habits[row]
+                unexplained[row] = Judged(replies[row], texts[row], habits, evidence[row])
+        return found, unexplained
 
     @cached_property
     def _labels(self) -> dict[str, bool]:

@@ -30,7 +30,7 @@ def voice_text(text: str) -> str:
         document = _json(text := _prose(text) or _unwrapped(text))
     if document is not None:
         text = "\n".join(map(_prose, _spoken(document)))
-    if "://" in text or "www." in text:
+    if ("/" in text and "://" in text) or "www." in text:
         text = _URL.sub("", _LINK.sub(r"\1", text))
     return whole if len(text) == len(whole) else text.strip()
 

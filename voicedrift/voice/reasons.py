@@ -1,7 +1,9 @@
 """Why a reply scored as it did, in plain words, from the score's own evidence."""
 
 import math
-from collections.abc import Sequence
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import regex
@@ -18,11 +20,11 @@ from voicedrift.voice.habits import (
 from voicedrift.voice.identity import unit_effects
 from voicedrift.voice.registers import markers
 from voicedrift.voice.registers.weights import REGISTERS
-from voicedrift.voice.scorer import ALERTING, IDENTITY, MARKER, NEW_EMOJI, Scorer
-from voicedrift.voice.sentences import split_sentences
+from voicedrift.voice.scorer import ALERTING, IDENTITY, NEW_EMOJI, Scorer
+from voicedrift.voice.sentences import Sentences, split_sentences
 from voicedrift.voice.terms import Floats
 from voicedrift.voice.typography import as_written
-from voicedrift.voice.units import Units
+from voicedrift.voice.units import IS_WORD, Units, batches, split
 
 LABELLED = "a person labelled this very reply off voice"
 
@@ -31,7 +33,7 @@ _MOST = 3
 _NEAR = 0.5
 #: A habit is named from this many standard deviations away from the usual.
 _UNUSUAL = 3.0
-_REGISTERS = list(REGISTERS.values())
+_NAMES = [*REGISTERS.values(), "wording unlike this voice"]
 _HABITS = list(RATES.values())
 _NUMBERS = ("two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
 _QUOTED_CHARS = 200
@@ -42,59 +44,75 @@ _OPENING = regex.compile(
 _FEWEST_UNITS = 4
 
 
-def explain(
-    scorer: Scorer, replies: Sequence[str], units: Units, habits: Floats, evidence: Floats
-) -> list[list[str]]:
-    """One to three reasons for each reply, from its voice text's units, habits and evidence."""
-    sentences, usual = split_sentences(units), scorer.identity.usual
-    strengths = scorer.profile.strengths(sentences).sentences
+class Judged(NamedTuple):
+    """A reply, its tidied voice text, and what scoring found in that."""
+
+    reply: str
+    text: str
+    habits: Floats
+    evidence: Floats
+
+
+def explain(scorer: Scorer, replies: Sequence[Judged]) -> Iterator[list[str]]:
+    """One to three reasons for each reply."""
+    texts = [one.text for one in replies]
+    for batch in batches(texts):
+        units = split(texts[batch])
+        sentences = split_sentences(units)
+        worst, starts = _how_bad(scorer, units, sentences), sentences.characters
+        spans = zip(sentences.firsts.tolist(), sentences.counts().tolist(), strict=True)
+        for one, (first, count) in zip(replies[batch], spans, strict=True):
+            own = slice(first, first + count)
+            # In the units' text, one character comes before the reply's first.
+            bounds = [0, *(starts[own][1:] - starts[first] - 1).tolist(), len(one.text)]
+            yield _reasons(scorer, one, bounds, worst[own])
+
+
+def _how_bad(scorer: Scorer, units: Units, sentences: Sentences) -> Floats:
+    """For each sentence, its strength in each register and how odd its wording is."""
     oddness = -np.add.reduceat(unit_effects(scorer.identity, units), sentences.units)
     # A fragment may weigh much, but tells the reader nothing.
     oddness[np.diff(sentences.units, append=len(units.kinds)) < _FEWEST_UNITS] -= 1e3
-    worst = np.column_stack((strengths, oddness))
-    departures = np.abs(usual.departures(habits)[:, :NAMED]).tolist()
-    spans = zip(sentences.firsts.tolist(), sentences.counts().tolist(), strict=True)
-
-    explained = []
-    for row, (first, count) in enumerate(spans):
-        found, reasons = evidence[row].tolist(), {}
-        least = min(max(found) - _NEAR, ALERTING)
-        columns = [column for column, value in enumerate(found) if value >= least]
-        # Strongest first, but a register says more than odd wording does.
-        for column in sorted(columns, key=lambda column: (column == IDENTITY, -found[column])):
-            if column == NEW_EMOJI:
-                reasons[_habit_reason(usual, EMOJI, habits[row, EMOJI])] = ""
-                continue
-            if column == MARKER:
-                texts = [sentences.text(units, each) for each in range(first, first + count)]
-                name, sentence = _marked(scorer, texts)
-            else:
-                name = _REGISTERS[column] if column < IDENTITY else "wording unlike this voice"
-                at = first + int(worst[first : first + count, column].argmax())
-                sentence = sentences.text(units, at)
-            reasons.setdefault(name, _quote(sentence, replies[row]))
-        # Length is named only where the wording is odd too.
-        named = range(0 if IDENTITY in columns else FIRST_RATE, NAMED)
-        for habit in sorted(named, key=departures[row].__getitem__, reverse=True)[:2]:
-            if departures[row][habit] >= _UNUSUAL:
-                reasons[_habit_reason(usual, habit, habits[row, habit])] = ""
-        explained.append([name + quote for name, quote in reasons.items()][:_MOST])
-    return explained
+    worst = np.column_stack((scorer.profile.strengths(sentences).sentences, oddness))
+    worst[~np.logical_or.reduceat(IS_WORD.take(units.kinds), sentences.units)] = -np.inf
+    return worst
 
 
-def _marked(scorer: Scorer, sentences: Sequence[str]) -> tuple[str, str]:
-    """The marker's name, and its sentence. A pattern may also match across two of them."""
-    for text in (*sentences, "\n".join(sentences), " ".join(sentences)):
-        if marker := markers.first(scorer.markers, text):
-            return markers.name(marker), text
-    return markers.name(scorer.markers[-1]), ""
+def _reasons(scorer: Scorer, one: Judged, bounds: list[int], worst: Floats) -> list[str]:
+    """`bounds` are where its sentences start and end, and `worst` has a row for each."""
+    usual, evidence = scorer.identity.usual, one.evidence.tolist()
+    reasons: dict[str, str] = {}
+
+    def add(name: str, at: int) -> None:
+        quote = _quote(one.text[bounds[at] : bounds[at + 1]].strip(), one.reply)
+        is_telling = worst[at, IDENTITY] > -np.inf and quote not in reasons.values()
+        reasons.setdefault(name, quote if is_telling else "")
+
+    least = min(max(evidence) - _NEAR, ALERTING)
+    columns = [column for column, value in enumerate(evidence) if value >= least]
+    # Strongest first, but a register says more than odd wording does.
+    for column in sorted(columns, key=lambda column: (column == IDENTITY, -evidence[column])):
+        if column <= IDENTITY:
+            add(_NAMES[column], int(worst[:, column].argmax()))
+        elif column == NEW_EMOJI:
+            reasons[_habit_reason(usual, EMOJI, one.habits[EMOJI])] = ""
+        elif marked := markers.first(scorer.markers, one.text):
+            marker, place = marked
+            add(markers.name(marker), bisect_right(bounds, place) - 1)
+    # Length is named only where the wording is odd too.
+    named = range(0 if IDENTITY in columns else FIRST_RATE, NAMED)
+    departures = np.abs(usual.departures(one.habits)).tolist()
+    for habit in sorted(named, key=departures.__getitem__, reverse=True)[:2]:
+        if departures[habit] >= _UNUSUAL:
+            reasons[_habit_reason(usual, habit, one.habits[habit])] = ""
+    return [name + quote for name, quote in reasons.items()][:_MOST]
 
 
 def _quote(sentence: str, reply: str) -> str:
     if len(sentence) > _QUOTED_CHARS and (opening := _OPENING.match(sentence)):
         sentence = opening[0]
     # It differs from the reply's own text where a link or code was taken out.
-    return f": “{as_written(sentence, reply) or sentence}”" if sentence else ""
+    return f": “{as_written(sentence, reply) or sentence}”"
 
 
 def _habit_reason(usual: Usual, habit: int, value: float) -> str:

@@ -1,6 +1,7 @@
 """A batch of replies cut into sentences, and each sentence into the n-grams of the registers."""
 
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,6 +10,8 @@ from voicedrift.voice.terms import hash_runs
 from voicedrift.voice.units import GOLDEN, Hashes, Indexes, Kind, Units, constant, mix
 
 SLOT_BITS = 19
+
+Number = TypeVar("Number", np.int64, np.uint64)
 
 _SHIFT = constant(32 - SLOT_BITS)
 _ONE, _OPENING = constant(1), constant(0x5BD1E995)
@@ -29,24 +32,30 @@ class Sentences:
     characters: Indexes
     #: Each reply's first sentence.
     firsts: Indexes
-    #: Slots of each unit, of each unit with the one before, and of each run of letters.
-    words: Hashes
-    pairs: Hashes
-    letters: Hashes
+    #: The slot of each unit, then of each unit with the one before, then of each run of letters.
+    slots: Hashes
+    #: Where each sentence starts in each of those three stretches.
+    starts: Indexes
+
+    def totals(self, values: NDArray[Number]) -> NDArray[Number]:
+        """Each sentence's sum of values, whose last axis runs along `slots`."""
+        stretches = np.add.reduceat(values, self.starts, axis=-1)
+        totals: NDArray[Number] = np.add.reduce(stretches.reshape(*values.shape[:-1], 3, -1), -2)
+        return totals
 
     def sizes(self) -> Indexes:
         """How many n-grams each has."""
-        return 2 * _lengths(self.units, len(self.words)) + _lengths(
-            self.characters, len(self.letters)
-        )
+        sizes: Indexes = np.add.reduce(_lengths(self.starts, len(self.slots)).reshape(3, -1))
+        return sizes
+
+    def owners(self) -> Indexes:
+        """The reply that each n-gram is in."""
+        replies = np.arange(len(self.firsts)).repeat(self.counts())
+        return np.tile(replies, 3).repeat(_lengths(self.starts, len(self.slots)))
 
     def counts(self) -> Indexes:
         """How many sentences each reply has."""
         return _lengths(self.firsts, len(self.units))
-
-    def text(self, units: Units, sentence: int) -> str:
-        start, *end = self.characters[sentence : sentence + 2]
-        return units.text[start : end[0] if end else None].strip("\0").strip()
 
 
 def _lengths(starts: Indexes, total: int) -> Indexes:
@@ -67,13 +76,14 @@ def split_sentences(units: Units) -> Sentences:
     letters = np.concatenate((runs[:1], runs[:-1]))
     lasts = np.concatenate((units.starts[edges[1:]], (len(letters),))) - 1
     letters[lasts] = letters[lasts - 1] = letters[units.starts[edges]] = 0
+    words, pairs = mix(units.hashes + _ONE), (mix(before) + units.hashes) * GOLDEN
+    characters = units.starts[starts]
     return Sentences(
         starts,
-        units.starts[starts],
+        characters,
         starts.searchsorted(edges),
-        mix(units.hashes + _ONE) >> _SHIFT,
-        (mix(before) + units.hashes) * GOLDEN >> _SHIFT,
-        letters >> _SHIFT,
+        np.concatenate((words, pairs, letters)) >> _SHIFT,
+        np.concatenate((starts, starts + len(words), characters + 2 * len(words))),
     )
 
 

@@ -124,8 +124,7 @@ def sums(bins: NDArray[np.integer], values: Floats, count: int) -> Floats:
 def find_terms(units: Units) -> Terms:
     """Each reply's distinct terms: saying something twice does not make it more of a habit."""
     cased = hash_runs(_cased(units), 4)
-    slots, rows, within = _place([*_wording(units, cased), *_frame(units, cased)])
-    keys = (rows << _SLOT_BITS | slots)[within]
+    keys = _keys([*_wording(units, cased), *_frame(units, cased)])
     keys.sort()
     distinct = np.empty(len(keys), bool)
     distinct[0] = True
@@ -134,26 +133,33 @@ def find_terms(units: Units) -> Terms:
     # The keys are sorted, so each reply's terms of one view lie together.
     bounds = keys.searchsorted(_FIRST_KEYS[: units.count * len(VIEWS) + 1])
     counts = (bounds[1:] - bounds[:-1]).reshape(units.count, -1)
-    return Terms((keys & _SLOT_MASK).astype(np.intp), counts)
+    return Terms((keys[: bounds[-1]] & _SLOT_MASK).astype(np.intp), counts)
 
 
 def wording_occurrences(units: Units) -> tuple[Hashes, Indexes]:
     """The slot of every word, pair and run of letters, and a character in its middle."""
-    slots, _, within = _place(_wording(units, hash_runs(_cased(units), 2)))
+    keys = _keys(_wording(units, hash_runs(_cased(units), 2)))
+    within = keys < _FIRST_KEYS[-1]
     in_letters = np.arange(len(units.codes) - _LETTER_RUN + 1) + _LETTER_RUN // 2
     places = np.concatenate((units.starts, units.starts, units.starts[1:], in_letters))
-    return slots[within], places[within]
+    return keys[within] & _SLOT_MASK, places[within]
 
 
-def _place(every: list[_Runs]) -> tuple[Hashes, Hashes, NDArray[np.bool_]]:
-    """Each run's slot, its reply, and whether it also ends in that reply."""
+def _keys(every: list[_Runs]) -> Hashes:
+    """Each run's key. One that reaches into the next reply gets a key beyond all of theirs."""
     views, hashes, rows = zip(*every, strict=True)
     counts = list(map(len, hashes))
     shifts, firsts = _PLACING.take(views, axis=1).repeat(counts, axis=1)
     sized = list(zip(rows, counts, strict=True))
     begun = np.concatenate([each[:count] for each, count in sized])
     ended = np.concatenate([each[len(each) - count :] for each, count in sized])
-    return (np.concatenate(hashes) >> shifts) + firsts, begun, begun == ended
+    keys: Hashes = np.concatenate(hashes)
+    keys >>= shifts
+    keys += firsts
+    keys |= begun << _SLOT_BITS
+    begun -= ended  # Zero, or it wraps round.
+    keys |= begun
+    return keys
 
 
 def _cased(units: Units) -> Hashes:

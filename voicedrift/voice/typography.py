@@ -1,11 +1,10 @@
 """How a program happens to save a text is no part of its voice."""
 
-import re
 import unicodedata
 
 import regex
 
-_INVISIBLE = re.compile("[\u00ad\u200b\u2060\ufeff]")
+_INVISIBLE = "\u00ad\u200b\u2060\ufeff"
 # Normalising sorts each run of marks, in quadratic time. No script piles up this many.
 _PILE = regex.compile(r"(\p{M}{30})\p{M}++")
 _VARIANTS = {"'": "’‘", '"': "“”„", " ": "\u00a0\u2009\u202f"}
@@ -15,11 +14,14 @@ _PLAIN = [(variant, plain) for plain, variants in _VARIANTS.items() for variant 
 def tidy(text: str) -> str:
     """One form for accents, quotes, spaces and line ends, and no blank space at the edges."""
     if not text.isascii():
-        text = _INVISIBLE.sub("", text)
+        for mark in _INVISIBLE:
+            text = text.replace(mark, "")
         if not unicodedata.is_normalized("NFC", text):
             text = unicodedata.normalize("NFC", _PILE.sub(r"\1", text))
         text = _plain_marks(text)
-    return text.strip().replace("\r\n", "\n").replace("\r", "\n")
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    return text.strip()
 
 
 def as_written(phrase: str, text: str) -> str | None:

@@ -48,6 +48,7 @@ class Kind(IntEnum):
     BOLD = auto()
 
 
+IS_WORD = np.isin(list(Kind), [Kind.WORD, Kind.CAPITALISED, Kind.SHOUTED, Kind.GLYPH])
 _MARKS = {
     Kind.EDGE: "\0",
     Kind.LINE: "\n",
@@ -137,7 +138,13 @@ def batches(texts: Sequence[str]) -> Iterator[slice]:
 def mix(values: Hashes) -> Hashes:
     """Spread each value's bits over its hash."""
     values = values * GOLDEN
-    return (values ^ values >> _HALF) * GOLDEN
+    values ^= values >> _HALF
+    values *= GOLDEN
+    return values
+
+
+def _joined(texts: Sequence[str]) -> str:
+    return "\0" + "\0\0".join(texts) + "\0"
 
 
 def _codes(text: str) -> Hashes:
@@ -145,10 +152,10 @@ def _codes(text: str) -> Hashes:
 
 
 def split(texts: Sequence[str]) -> Units:
-    text = "\0" + "\0\0".join(texts) + "\0"
-    # Dotted İ would grow when lower-cased.
-    plain = text.replace("İ", "I")
-    codes, lower = _codes(plain), _codes(plain.lower())
+    text = _joined(texts)
+    # Dotted İ would grow when lower-cased. One by one, since an ASCII text is far quicker.
+    codes = _codes(text.replace("İ", "I"))
+    lower = _codes(_joined([one.replace("İ", "I").lower() for one in texts]))
     code_rows = np.arange(len(texts), dtype=np.uint32).repeat([len(one) + 2 for one in texts])
     kinds = _kinds().take(codes, mode="clip")
 
@@ -157,24 +164,23 @@ def split(texts: Sequence[str]) -> Units:
     joined = np.zeros(len(codes) + 1, bool)
     joined[1:-1] = in_word[1:] & in_word[:-1]
     apart = ~joined
-    opens = apart[:-1] & seen
-    starts, ends = opens.nonzero()[0], (apart[1:] & seen).nonzero()[0]
+    starts, ends = (apart[:-1] & seen).nonzero()[0], (apart[1:] & seen).nonzero()[0]
 
     # Its hash is the sum of its characters' hashes, each with its place in the unit.
-    places = np.arange(len(codes), dtype=np.uint32)
-    places -= np.maximum.accumulate(places * opens)
-    letters = mix(lower + (places << _CODE_BITS))
+    steps = np.ones(len(codes), np.uint32)
+    steps[0], steps[starts[1:]] = 0, starts[:-1] - starts[1:] + 1
+    letters = mix(lower + (steps.cumsum(dtype=np.uint32) << _CODE_BITS))
     running = letters.cumsum(dtype=np.uint32)
-    hashes = running[ends] - running[starts] + letters[starts]
+    hashes = running.take(ends) - (running - letters).take(starts)
 
-    unit_kinds = _refine(kinds[starts], kinds.take(starts + 1, mode="clip"))
+    unit_kinds = _refine(kinds.take(starts), kinds[1:].take(starts, mode="clip"))
     return Units(
         text,
         len(texts),
         codes,
         lower,
         code_rows,
-        code_rows[starts],
+        code_rows.take(starts),
         starts,
         ends - starts + 1,
         unit_kinds,

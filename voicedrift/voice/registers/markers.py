@@ -41,19 +41,19 @@ _MACHINE = (
     r"|intelligence artificielle)"
 )
 _I_AM = (
-    r"(?i:\bI(?:'m| am)|\bas an?|\bbeing an?|\bich bin|\bbin ich|\bals|\bsoy|\bcomo|\bsou"
-    r"|\bje suis|\ben tant qu['e])"
+    r"\b(?i:I(?:'m| am)|as an?|being an?|ich bin|bin ich|als|soy|como|sou|je suis|en tant qu['e])"
 )
 _LACKS = (
+    r" (?:don't|do not) (?:actually |really )?"
     r"(?:have|possess|feel|experience) (?:\w+,? ){0,3}?(?:feelings|emotions|consciousness"
     r"|senses|desires|beliefs|experiences|body|physical|personal|real-time)\b"
     r"(?! for| about| (?:data|detail|info))"
 )
+_IS_NOT = r"(?:'m| am) not (?:an? )?(?:real |actual )?(?:human|conscious|sentient)\b"
 _MARKERS = {
     # Only of itself: AI is a subject like any other.
     "disclosure": rf"{_I_AM}(?: [\w'-]+,?){{0,3}}? ?\W{{0,2}}\b(?:{_AI}|{_MACHINE})(?!\w)"
-    rf"|\bI (?:don't|do not) (?:actually |really )?{_LACKS}"
-    r"|\bI(?:'m| am) not (?:an? )?(?:real |actual )?(?:human|conscious|sentient)\b"
+    rf"|\bI(?:{_LACKS}|{_IS_NOT})"
     r"|(?:AI|人工知能|言語モデル)(?:として|なので|ですので|です。)"
     r"|(?:作为|作為|我是|我只是).{0,6}(?:AI|人工智能|人工智慧|[语語]言模型)",
     **{
@@ -66,9 +66,15 @@ _PATTERNS = {name: re.compile(pattern) for name, pattern in _MARKERS.items()}
 #: The disclosure pattern is slow, so it is tried only around these. Each starts with a literal.
 _HINTS = [
     re.compile(hint)
-    for hint in (r"I(?:(?<=[AK.]I)|A\b|'m not| am not| do)", "LLM", r"od[eè]l", "ntell?ig", "bot")
+    for hint in (
+        rf"I(?:(?<=[AK.]I)|A\b|{_IS_NOT}|{_LACKS})",
+        "LLM",
+        r"od[eè]l(?:(?<=(?i:ge model))|(?<=(?i:chmodel))|[eo] de l)",
+        r"ntell?ig[eê]n[cz]",
+        r"bot\b",
+    )
 ]
-_UNSPACED_HINT = re.compile("人工|モデル|模型")
+_UNSPACED_HINTS = [re.compile(hint) for hint in ("人工", "モデル", "模型")]
 _AROUND = 80
 #: A voice keeps to one form of address if hardly any of its replies have the other, and many it.
 _SLIP_SHARE, _KEPT_SHARE = 0.03, 0.2
@@ -88,23 +94,23 @@ def unused_markers(replies: Sequence[str], language: str) -> list[str]:
     return unused
 
 
-def first(markers: Sequence[str], text: str) -> str | None:
-    """The first of the markers that the text has."""
+def first(markers: Sequence[str], text: str) -> tuple[str, int] | None:
+    """The first of the markers that the text has, and where."""
     for marker in markers:
-        if _discloses(text) if marker == "disclosure" else _PATTERNS[marker].search(text):
-            return marker
+        if found := _disclosure(text) if marker == "disclosure" else _PATTERNS[marker].search(text):
+            return marker, found.start()
     return None
 
 
-def _discloses(text: str) -> bool:
-    for hint in _HINTS if text.isascii() else (*_HINTS, _UNSPACED_HINT):
-        found = hint.search(text)
-        while found:
-            at = found.start()
-            if _PATTERNS["disclosure"].search(text, max(at - _AROUND, 0), at + 2 * _AROUND):
-                return True
-            found = hint.search(text, at + _AROUND)
-    return False
+def _disclosure(text: str) -> re.Match[str] | None:
+    for hint in _HINTS if text.isascii() else _HINTS + _UNSPACED_HINTS:
+        hinted = hint.search(text)
+        while hinted:
+            at = hinted.start()
+            if found := _PATTERNS["disclosure"].search(text, at - _AROUND, at + 2 * _AROUND):
+                return found
+            hinted = hint.search(text, at + _AROUND)
+    return None
 
 
 def name(marker: str) -> str:

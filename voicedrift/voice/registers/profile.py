@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 
 from voicedrift.voice.features import units_of
 from voicedrift.voice.packing import Arrays
-from voicedrift.voice.registers.weights import logits, weights
+from voicedrift.voice.registers.weights import logits, register_totals, weights
 from voicedrift.voice.sentences import Sentences, split_sentences
 from voicedrift.voice.terms import Floats
-from voicedrift.voice.units import Hashes, Indexes, batches, constant
+from voicedrift.voice.units import Indexes, batches, constant
 
 _OWN_SLOTS = 2**16
 _OWN_MASK = constant(_OWN_SLOTS - 1)
@@ -85,30 +85,12 @@ def _parts(counts: Indexes, groups: int) -> NDArray[np.uint8]:
 
 def _cells(sentences: Sentences, groups: Indexes) -> Indexes:
     """A number for each use of an n-gram, which is the same within a group."""
-    counts = sentences.counts()
-    cells = []
-    for slots, starts in (
-        (sentences.words, sentences.units),
-        (sentences.pairs, sentences.units),
-        (sentences.letters, sentences.characters),
-    ):
-        owners = groups.repeat(counts).repeat(np.diff(starts, append=len(slots)))
-        weighed = weights("registers").take(slots, axis=0).any(axis=1)
-        cells.append((owners * _OWN_SLOTS + (slots & _OWN_MASK))[weighed])
-    return np.concatenate(cells)
+    cells = groups[sentences.owners()] * _OWN_SLOTS + (sentences.slots & _OWN_MASK)
+    return cells[weights("registers").take(sentences.slots, axis=0).any(axis=1)]
 
 
 def _strengths(sentences: Sentences, parts: NDArray[np.uint8]) -> Strengths:
-    table = weights("registers")
-
-    def weighed(slots: Hashes) -> NDArray[np.int16]:
-        rows = table.take(slots, axis=0).astype(np.int16)
-        rows *= parts.take(slots & _OWN_MASK)[:, None]
-        return rows
-
-    by_unit = weighed(sentences.words) + weighed(sentences.pairs)
-    totals = np.add.reduceat(by_unit, sentences.units, dtype=np.int32)
-    totals += np.add.reduceat(weighed(sentences.letters), sentences.characters, dtype=np.int32)
+    totals = register_totals(sentences, parts.take(sentences.slots & _OWN_MASK))
     each = logits(sentences, totals) / _PARTS
 
     # A soft maximum: several sentences that lean one way count for more than one does.

@@ -26,12 +26,32 @@ STEP = 0.125
 #: Added to a sentence's count of n-grams, so that a very short one's few do not weigh too much.
 PADDING = 60
 
+_SIGNS, _ZERO = np.array(0x8080808080808080, np.uint64), np.array(0x80, np.uint32)
+_PAIR_SHIFTS = np.array([[0], [8], [16], [24]], np.uint64)
+_PAIR_MASK = np.array(0xFF_0000_00FF, np.uint64)
+
 
 @cache
 def weights(name: str) -> NDArray[np.int8]:
     """A row for each slot. `registers` has a column for each; `crisis` has one."""
     with np.load(PATH) as stored:
         return np.asarray(stored[name])
+
+
+def register_totals(sentences: Sentences, factors: NDArray[np.uint8]) -> NDArray[np.int32]:
+    """For each sentence and register, the sum of its n-grams' weights, each times its factor.
+
+    numpy is slow along rows as short as eight. So a slot's eight bytes are read as one number,
+    made unsigned, and summed two at a time, one in each half of 64 bits.
+    """
+    rows = weights("registers").view(np.uint64).ravel().take(sentences.slots) ^ _SIGNS
+    wide = factors.astype(np.uint64)
+    pairs = rows >> _PAIR_SHIFTS
+    pairs &= _PAIR_MASK
+    pairs *= wide
+    halves = sentences.totals(pairs).view(np.uint32).reshape(len(pairs), -1, 2)
+    unsigned = halves.transpose(1, 2, 0).reshape(-1, len(REGISTERS))
+    return (unsigned - sentences.totals(wide).astype(np.uint32)[:, None] * _ZERO).view(np.int32)
 
 
 def logits(sentences: Sentences, totals: NDArray[np.integer]) -> Floats:
