@@ -34,6 +34,11 @@ def print_json(result: object) -> None:
     click.echo(to_json(result, ensure_ascii=True))
 
 
+def print_list(title: str, lines: Sequence[str]) -> None:
+    if lines:
+        say("\n  ".join([f"{title}:", *lines]))
+
+
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     from rich.console import Console
     from rich.table import Column, Table
