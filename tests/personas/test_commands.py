@@ -29,6 +29,7 @@ def test_compare_ranks_personas_that_sound_alike_first(system):
     pairs = system.json("persona", "compare", "moss", "twin", "plain")
     assert pairs[0]["personas"] == ["moss", "twin"]
     assert pairs[0]["likeness"] > 0.5 > pairs[1]["likeness"]
+    assert system.json("persona", "compare", "moss", "twin", "plain", "--top", 1) == pairs[:1]
 
 
 def test_calibrate_makes_a_version_that_rollback_undoes(system):

@@ -1,13 +1,13 @@
 """Looking at personas."""
 
 from datetime import datetime
-from itertools import combinations
 from typing import Any
 
 from pydantic import BaseModel, Field
 from sqlalchemy.orm import defer
 from sqlmodel import col, func, select
 
+from voicedrift import limits
 from voicedrift.errors import Conflict, VoicedriftError
 from voicedrift.models import Persona, StoredFingerprint, Tally
 from voicedrift.models.database import reading
@@ -16,6 +16,7 @@ from voicedrift.personas import builds, contracts, fingerprints
 from voicedrift.personas.recent import RecentTraffic, recent_traffic
 from voicedrift.schemas import Contract
 from voicedrift.voice import likeness
+from voicedrift.voice.shortlist import likely_pairs
 
 
 class Version(BaseModel):
@@ -102,21 +103,23 @@ def require_fingerprint(name: str) -> None:
 
 
 def compare(names: list[str], reach: Reach = EVERY_PERSONA) -> list[Likeness]:
-    """Every pair of the named personas, or of all in reach, most alike first."""
+    """Pairs of the named personas, or of all in reach, most alike first. Of many, a shortlist."""
     for name in names:
         reach.require(name)
     with reading() as db:
         found = contracts.snapshots_of(db.connection(), names or None)
-    loaded = {}
-    for name, snapshot in sorted(each for each in found.items() if each[0] in reach):
+    snapshots = []
+    for _, snapshot in sorted(each for each in found.items() if each[0] in reach):
         if not isinstance(snapshot, VoicedriftError):
-            loaded[name] = fingerprints.load(snapshot.fingerprint_id)
+            snapshots.append(snapshot)
         elif names:
             raise snapshot
-    if len(loaded) < 2:
+    if len(snapshots) < 2:
         raise Conflict("Comparing takes at least two personas with fingerprints.")
-    pairs = [
-        Likeness(personas=(a, b), likeness=likeness(loaded[a], loaded[b]))
-        for a, b in combinations(loaded, 2)
-    ]
+    every = (fingerprints.read(snapshot.fingerprint_id) for snapshot in snapshots)
+    pairs = []
+    for places in likely_pairs(every, limits.COMPARED_PAIRS):
+        a, b = (snapshots[place] for place in places)
+        both = (fingerprints.load(one.fingerprint_id, one.revision) for one in (a, b))
+        pairs.append(Likeness(personas=(a.persona, b.persona), likeness=likeness(*both)))
     return sorted(pairs, key=lambda pair: -pair.likeness)

@@ -5,11 +5,13 @@ from typing import TYPE_CHECKING
 
 import click
 
+from voicedrift import limits
 from voicedrift.cli.output import (
     json_option,
     print_json,
     print_list,
     print_table,
+    remark,
     say,
     shorten,
 )
@@ -100,14 +102,23 @@ def print_persona(name: str, as_json: bool) -> None:
 
 @click.command()
 @click.argument("names", nargs=-1)
+@click.option(
+    "--top",
+    type=click.IntRange(1, limits.COMPARED_PAIRS),
+    default=20,
+    show_default=True,
+    help="How many pairs to list.",
+)
 @json_option
-def compare(names: tuple[str, ...], as_json: bool) -> None:
-    """Show which personas sound alike, from 0 to 1. Default: all of them."""
+def compare(names: tuple[str, ...], top: int, as_json: bool) -> None:
+    """List the pairs that sound most alike, from 0 to 1. Default: among all personas."""
     from voicedrift.personas import queries as persona_queries
 
     pairs = persona_queries.compare(list(names))
     if as_json:
-        print_json(pairs)
+        print_json(pairs[:top])
     else:
-        rows = [(*pair.personas, f"{pair.likeness:.2f}") for pair in pairs]
+        rows = [(*pair.personas, f"{pair.likeness:.2f}") for pair in pairs[:top]]
         print_table(["persona", "persona", "likeness"], rows)
+    if len(pairs) > top:
+        remark(f"These are the {top:,} closest pairs; --top changes the number.")
