@@ -80,4 +80,38 @@ def test_date_order_comes_from_other_rows_or_the_option(read):
 def test_turns_are_not_counted_backwards(read):
     result = read("chat_id,date,text\n1,2025-01-02,Second\n1,2025-01-01,First\n")
     assert [reply.turn for reply in result.replies] == [None, None]
-    assert "newest first" in result.log.notes[0]
+    assert "out of order" in result.log.notes[0]
+
+
+@pytest.mark.parametrize(("column", "base"), [("turn", 0), ("timestamp", 1_700_000_000)])
+def test_a_shuffled_log_gives_no_reply_another_ones_prompt(read, column, base):
+    rows = [
+        {"chat_id": 1, "role": role, "text": f"Line {n}", column: base + n}
+        for n in (2, 0, 3, 1)
+        for role in ("assistant", "user")
+    ]
+    assert [reply.prompt for reply in read(rows).replies] == [None] * 4
+
+
+def test_one_late_reply_costs_only_its_own_turn(read):
+    rows = [{"chat_id": 1, "text": "Ahoy", "ts": 1.7e9 + n} for n in (1, 2, 3, 4, 5, 7, 6, 8)]
+    assert [reply.turn for reply in read(rows).replies] == [1, 2, 3, 4, 5, 6, None, 8]
+
+
+SAID = {"role": "assistant", "content": "Ahoy"}
+
+
+@pytest.mark.parametrize("turns", [[7, 9], [0, 1], [9, 7]])
+@pytest.mark.parametrize(
+    "shape",
+    [
+        lambda turn: {"text": "Ahoy", "turn": turn},
+        lambda turn: SAID | {"turn": str(turn)},
+        lambda turn: {"messages": [{"role": "user", "content": turn}, SAID | {"turn": turn}]},
+        lambda turn: {"messages": [{"role": "user", "content": turn}, SAID], "turn": turn},
+        lambda turn: {"response": {"choices": [{"message": SAID}]}, "turn": turn},
+    ],
+)
+def test_turns_keep_the_numbers_that_the_log_gave(read, shape, turns):
+    result = read([shape(turn) | {"chat_id": "c"} for turn in turns])
+    assert [reply.turn for reply in result.replies] == turns

@@ -16,8 +16,9 @@ from voicedrift.chatlogs.fields import (
     normalize,
     normalize_all,
     quoted,
+    whole_number,
 )
-from voicedrift.chatlogs.history import History, Recent
+from voicedrift.chatlogs.history import History, Order, Recent
 from voicedrift.chatlogs.records import Broken, LoggedReply
 from voicedrift.errors import InvalidInput
 from voicedrift.text import storable
@@ -44,7 +45,7 @@ class Context:
         #: Whether the root runs of the file's traces hold its replies.
         self.roots_reply = False
         self._seen: Recent[bool] = Recent()
-        self.newest_first = False
+        self.order = Order()
         self.history = History()
         self.skipped: Counter[str] = Counter()
         #: The formats met so far, as keys.
@@ -85,23 +86,32 @@ class Context:
         return True
 
     def reply(
-        self, text: str, position: str, fields: Fields, turn: int | None = None
+        self, text: str, position: str, fields: Fields, turn: int | None = None, asked: Any = None
     ) -> LoggedReply | Broken:
+        """`turn` and `asked` follow from the log's order, so they yield to its `fields`."""
         if len(text) > limits.REPLY_CHARS:
             problem = f"the reply is longer than the limit of {limits.REPLY_CHARS:,} characters"
             return Broken(position, problem)
         get = fields.get
-        prompt, timestamp = get("prompt"), get("timestamp")
+        conversation_id, timestamp = name(get("conversation_id")), get("timestamp")
+        timestamp = None if timestamp is None else self._timestamp(timestamp, position)
+        given = whole_number(fields["turn"]) if "turn" in fields else None
+        mark = timestamp if given is None else f"{given:010}"
+        is_inferred = asked or (turn and given is None)
+        if is_inferred and conversation_id and mark and not self.order.holds(conversation_id, mark):
+            self.note("Replies are out of order, so turns and prompts were not inferred", position)
+            turn = asked = None
+        prompt = get("prompt") or asked
         return LoggedReply(
             storable(text),
             position,
             name(get("id")),
-            name(get("conversation_id")),
+            conversation_id,
             name(get("persona")) if "persona" in fields else None,
             self._prompt(prompt, position) if prompt else None,
-            None if timestamp is None else self._timestamp(timestamp, position),
+            timestamp,
             self._label(fields, position) if "label" in fields or "drift" in fields else None,
-            turn,
+            turn if given is None else given,
             name(get("model")) if "model" in fields else None,
         )
 

@@ -56,6 +56,8 @@ def read_conversation(items: list[Any], fields: Fields, position: str, context: 
         shared["conversation_id"] = thread.conversation_id
         new = [index for index in replies if index >= start]
         turns = {index: turn for turn, index in enumerate(new, thread.replies + 1)}
+    if len(turns) == 1 and "turn" in fields:
+        shared["turn"] = fields["turn"]
     yield from _replies_among(messages, shared, position, context, turns)
 
 
@@ -69,9 +71,7 @@ def read_chat(
     return _replies_among(messages, shared, position, context)
 
 
-def read_in_turn(
-    message: Message, position: str, context: Context, turn: int | None = None
-) -> Replies:
+def read_in_turn(message: Message, position: str, context: Context) -> Replies:
     """Read a message whose prompt and turn follow from the records before it."""
     fields, history = message.fields, context.history
     conversation_id = name(fields["conversation_id"]) if "conversation_id" in fields else None
@@ -81,17 +81,10 @@ def read_in_turn(
         if message.role == USER:
             history.asked(conversation_id or context.file, message.text)
         skip(message, position, context)
-    elif context.is_duplicate(fields.get("id"), message.text, fields):
-        return
-    elif context.newest_first:
-        context.note("The log runs newest first, so turns and prompts were not inferred", position)
-        yield context.reply(message.text, position, fields, turn)
-    else:
-        if not fields.get("prompt"):
-            fields["prompt"] = history.prompt(conversation_id or context.file)
-        if conversation_id and not turn:
-            turn = history.next_turn(conversation_id)
-        yield context.reply(message.text, position, fields, turn)
+    elif not context.is_duplicate(fields.get("id"), message.text, fields):
+        asked = None if fields.get("prompt") else history.prompt(conversation_id or context.file)
+        turn = history.next_turn(conversation_id) if conversation_id else None
+        yield context.reply(message.text, position, fields, turn, asked)
 
 
 def _replies_among(
@@ -118,9 +111,13 @@ def _replies_among(
         else:
             own, record = merged(shared, message, prompt), shared.get("record_id")
             id = own.get("id") or (record and f"{record}/{index}")
-            if not context.is_duplicate(id, message.text, own):
-                turn = turns[index] if turns else turn + 1
-                yield context.reply(message.text, where, own, turn)
+            if context.is_duplicate(id, message.text, own):
+                continue
+            if turns:
+                yield context.reply(message.text, where, own, turns[index], own.pop("prompt"))
+            else:  # An export's own order is sure, whatever its clocks say.
+                turn += 1
+                yield context.reply(message.text, where, {"turn": turn} | own)
 
 
 def skip(message: Message, position: str, context: Context) -> None:
@@ -204,6 +201,8 @@ def read_call(
     answers = _FAILED if failed else _response_messages(structured(response), shared, context)
     shared |= inherited(fields, context)
     shared["id"] = name(fields.get("id")) or shared.get("id")
+    if "turn" in fields:
+        shared["turn"] = fields["turn"]
     for message in history:
         context.skipped["repeated history" if message.role == ASSISTANT else message.role] += 1
     prompt = fields.get("prompt")
@@ -212,7 +211,7 @@ def read_call(
     texts = [answer.text for answer in answers if answer.role == ASSISTANT]
     # The steps of a trace hand the same reply upwards, each under an id of its own.
     if texts and (id := fields.get("trace") or shared["id"]):
-        own = {} if fields.get("trace") else shared | {"prompt": prompt, "turn": len(history)}
+        own = {} if fields.get("trace") else {"turn": len(history), "prompt": prompt} | shared
         if context.is_duplicate(id, "".join(texts), own):
             return
     turn = _place(history, answers, shared, position, context)
@@ -236,7 +235,8 @@ def _place(
     replies = [message for message in answers if message.role == ASSISTANT][:1]
     earlier = sum(message.role == ASSISTANT for message in history)
     if conversation_id := name(shared.get("conversation_id")):
-        if earlier or not replies or context.newest_first:
+        if earlier or not replies:
+            shared.setdefault("turn", earlier + 1)  # The request itself says so.
             return earlier + 1
         return context.history.next_turn(conversation_id)
     if not history:

@@ -274,6 +274,14 @@ def flag(value: Any) -> bool | None:
     return _FLAGS.get(str(value).strip().lower())
 
 
+def whole_number(value: Any) -> int | None:
+    try:
+        number = float(value)
+    except (TypeError, ValueError, OverflowError):
+        return None
+    return int(number) if number.is_integer() and 0 <= number < 2**31 else None
+
+
 def name(value: Any) -> str | None:
     """An id, persona or model as text. One past the limit keeps its start and stays unique."""
     if value is None:

@@ -41,6 +41,23 @@ class Recent(Generic[Value]):
         return self._new.pop(key, older)
 
 
+class Order:
+    """Whether each conversation's replies come oldest first, as counting turns assumes."""
+
+    def __init__(self) -> None:
+        self._latest: Recent[str] = Recent()
+        #: Over zero once more than one reply in four has come before the one above it.
+        self.disorder = 0
+
+    def holds(self, conversation_id: str, mark: str) -> bool:
+        """`mark` is the reply's turn or time, as text that sorts."""
+        key = hash(conversation_id)
+        before = self._latest.get(key) or mark
+        self._latest.set(key, mark)
+        self.disorder += 3 * (mark < before) - (mark > before)
+        return mark >= before and self.disorder <= 0
+
+
 class Thread(NamedTuple):
     conversation_id: str
     #: How many replies it has had.

@@ -14,7 +14,7 @@ from voicedrift.chatlogs.context import Context, UnknownLabel
 from voicedrift.chatlogs.fields import Columns, DateOrder, quoted
 from voicedrift.chatlogs.files import ByteStream, File, list_files, open_bytes, open_text
 from voicedrift.chatlogs.json_records import JsonDocument, read_json_lines
-from voicedrift.chatlogs.records import Broken, LoggedReply, Record, Records, Replies
+from voicedrift.chatlogs.records import Broken, Record, Records, Replies
 from voicedrift.chatlogs.rows import no_such_column
 from voicedrift.chatlogs.shapes import Shapes, is_one_chat, unwrap
 from voicedrift.chatlogs.tables import read_parquet
@@ -159,13 +159,13 @@ class Log:
         return self._read(chain(iter(head), records), shapes, source)
 
     def _check_head(self, head: list[Record | Broken], shapes: Shapes) -> None:
-        """Read the head on trial, to fail early and to learn the formats and the date order."""
+        """Read the head on trial, to fail early and to learn its formats, dates and order."""
         context = self._context
         columns = Columns(context.columns.chosen, context.columns.assistants)
         trial = Context(columns, context.date_order, context.labelled)
         trial.file, trial.prefix, trial.formats = context.file, context.prefix, context.formats
         replies = [reply for record in head for reply in shapes.read(record, trial)]
-        context.dates, context.newest_first = trial.dates, _runs_backwards(replies)
+        context.dates, context.order.disorder = trial.dates, trial.order.disorder
         context.roots_reply = trial.roots_reply
         values = [record.value for record in head if isinstance(record, Record)]
         keys = {key: None for value in values if isinstance(value, dict) for key in value}
@@ -180,18 +180,6 @@ class Log:
             del record  # Two large records must not be held at once.
         if source.damage:
             yield Broken(f"{context.prefix}end of file", source.damage)
-
-
-def _runs_backwards(replies: list[LoggedReply | Broken]) -> bool:
-    """Whether time mostly falls from one reply of a conversation to the next."""
-    latest: dict[str, str] = {}
-    balance = 0
-    for reply in replies:
-        if isinstance(reply, LoggedReply) and reply.conversation_id and reply.timestamp:
-            before = latest.get(reply.conversation_id, reply.timestamp)
-            balance += (reply.timestamp < before) - (reply.timestamp > before)
-            latest[reply.conversation_id] = reply.timestamp
-    return balance > 0
 
 
 def _take_head(records: Records, source: ByteStream) -> list[Record | Broken]:

@@ -20,7 +20,7 @@ class LoggedReply(NamedTuple):
     timestamp: str | None = None
     #: True for in voice, False for off voice.
     label: bool | None = None
-    #: Its number among the replies of its conversation, from 1.
+    #: The log's own number for it, or else its count among its conversation's replies, from 1.
     turn: int | None = None
     model: str | None = None
 

@@ -117,7 +117,6 @@ class Rows:
         words = {normalize(str(each)) for each in speakers if role_of(each) == ASSISTANT}
         self._human_agent = words > {"agent"} and not given.assistants
         self._clock = next((key for key in cells if normalize(key) == "time"), None)
-        self._from_zero = any(_whole(fields.get("turn")) == 0 for fields in found)
         # Beside "passed", "failed" is a reply's grade.
         self._graded = any(str(each.get("status")).lower().startswith("pass") for each in found)
 
@@ -132,19 +131,14 @@ class Rows:
             del fields["status"]
         if self._has_roles:
             message = with_content(self._role(fields, position, context), row, fields)
-            given = "turn" in context.columns.chosen  # Otherwise it may count the user's turns too.
         else:
-            message, given = unattributed(row, fields), True
+            message = unattributed(row, fields)
         if message.role == BOTH_SIDES:
             return iter([Broken(position, BOTH_SIDES)])
         if message.role == UNREADABLE:
             column = quoted(self._columns.chosen["text"])
             return iter([Broken(position, f"it has no readable text under {column}")])
-        turn = None
-        if "turn" in fields and (given or "conversation_id" not in fields):
-            turn = _whole(fields["turn"])
-            turn = None if turn is None else turn + self._from_zero
-        return read_in_turn(message, position, context, turn or None)
+        return read_in_turn(message, position, context)
 
     def _role(self, fields: Fields, position: str, context: Context) -> str:
         """The row's role. Names its persona in `fields`, if the speaker does."""
@@ -323,13 +317,3 @@ def _wordy(value: Any) -> bool:
     if isinstance(value, str):
         return flag(value) is None and any(map(str.isalpha, value))
     return isinstance(value, dict | list)
-
-
-def _whole(value: Any) -> int | None:
-    if value is None:
-        return None
-    try:
-        number = float(value)
-    except (TypeError, ValueError, OverflowError):
-        return None
-    return int(number) if number.is_integer() and 0 <= number < 2**31 - 1 else None
