@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 
 import pytest
 
@@ -10,6 +11,7 @@ from tests.support import services
 from voicedrift.chatlogs import open_log
 from voicedrift.models import Event
 from voicedrift.replies import slow_drift as live
+from voicedrift.runs.findings import findings
 from voicedrift.runs.slow_drift import slow_drift
 from voicedrift.web.report import render
 
@@ -52,12 +54,18 @@ def test_a_shuffled_log_has_the_episodes_of_live_traffic(moss, fields):
         assert talk.examples["first"].reply.id == announced[talk.id]
 
 
-@pytest.mark.parametrize("order", [list, reversed, lambda log: random.Random(1).sample(log, 17)])
-def test_the_first_drifted_turn_is_right_for_a_file_in_any_order(moss, tmp_path, order):
-    log = log_of({"slides": "g-ggbbbb", "slips": "ggggbgggg"}, "timestamp")
-    (path := tmp_path / "log.jsonl").write_text("\n".join(map(json.dumps, order(log))))
+def rescore_file(path, records):
+    path.write_text("\n".join(map(json.dumps, records)))
     with open_log(path) as source:
-        run_id = rescore(source)
+        return rescore(source)
+
+
+@pytest.mark.parametrize("role", [{}, {"role": "assistant"}])
+@pytest.mark.parametrize("field", ["timestamp", "turn"])
+@pytest.mark.parametrize("order", [list, reversed, lambda log: random.Random(1).sample(log, 17)])
+def test_turns_are_right_for_a_file_in_any_order(moss, tmp_path, order, field, role):
+    log = log_of({"slides": "g-ggbbbb", "slips": "ggggbgggg"}, field)
+    run_id = rescore_file(tmp_path / "log.jsonl", (reply | role for reply in order(log)))
     total, [talk] = slow_drift(run_id)
     assert (total, talk.id, talk.judged, talk.alerts) == (1, "slides", 7, 4)
     assert [talk.examples[name].reply.id for name in ("before", "first")] == [
@@ -65,10 +73,28 @@ def test_the_first_drifted_turn_is_right_for_a_file_in_any_order(moss, tmp_path,
         "slides-5",
     ]
     assert [turn for turn, score in talk.scores if score > 0.3] == [5, 6, 7, 8]
+    assert [share.alerts for share in findings(run_id).turns] == [0, 0, 0, 0, 2, 1, 1, 1, 0]
     assert "drifts from turn 5" in render(run_id)
 
 
-def test_the_report_shows_the_longest_drifts_and_says_how_many_there_are(moss):
-    run_id = rescore(log_of({f"c{n}": "g" + "b" * n for n in range(3, 15)}))
-    assert [talk.alerts for talk in slow_drift(run_id).conversations] == [*range(14, 6, -1)]
-    assert "8 of 12 conversations" in render(run_id)
+def test_replies_of_one_minute_are_read_upwards_in_a_newest_first_log(moss, tmp_path):
+    log = log_of({"c": "gggbbb"})
+    log = [reply | {"date": f"2026-03-01 10:0{n // 2}"} for n, reply in enumerate(log)]
+    [talk] = slow_drift(rescore_file(tmp_path / "log.jsonl", log[::-1])).conversations
+    assert (talk.drifts_from, talk.examples["first"].reply.id) == (4, "c-4")
+
+
+def test_a_logs_own_turns_outrank_its_clock(moss, tmp_path):
+    log = log_of({"c": "gggbbb"}, "turn")
+    log = [reply | {"turn": reply["turn"] + 6, "ts": 1.7e9 - reply["turn"]} for reply in log]
+    assert "drifts from turn 10" in render(rescore_file(tmp_path / "log.jsonl", log))
+
+
+@pytest.mark.parametrize(("count", "said", "named"), [(12, "12", 12), (210, "20 of 210", 200)])
+def test_the_report_names_the_longest_drifts_and_the_way_to_the_rest(moss, count, said, named):
+    talks = {f"talk{n}": "gbbb" + "b" * (n == 7) for n in range(count)}
+    page = " ".join(render(rescore(log_of(talks))).split())
+    assert f"> {said} conversations that left" in page
+    names = re.findall(r"(?:<summary> |<td>)<bdi>(talk\d+)", page)
+    assert (names[0], len(set(names))) == ("talk7", named)
+    assert ("--out verdicts.csv" in page) == (count > 20)

@@ -1,11 +1,11 @@
-"""What a finished run shows, gathered in one pass and constant memory."""
+"""What a finished run shows, gathered in constant memory."""
 
 import heapq
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from datetime import datetime, timedelta
-from itertools import accumulate, compress
+from itertools import accumulate, compress, islice
 from typing import Any
 
 from pydantic import BaseModel, Field
@@ -16,6 +16,7 @@ from voicedrift.personas.contracts import Snapshot
 from voicedrift.personas.samples import Reservoir
 from voicedrift.runs import queries
 from voicedrift.runs.queries import Rescored, in_batches, rescored
+from voicedrift.runs.slow_drift import alerts_by_turn
 from voicedrift.text import quoted_phrases
 from voicedrift.voice.calibration import bin_scores
 from voicedrift.voice.rules import without_allowed
@@ -172,6 +173,10 @@ def findings(run_id: str) -> Findings:
     gathered = _Gathered()
     for batch in in_batches(rescored(run_id)):
         gathered.add(batch)
+    if gathered.is_out_of_order:
+        gathered.turns, in_order = ByTurn(), alerts_by_turn(run_id)
+        while pairs := list(islice(in_order, _KEYS)):
+            gathered.turns.add(*zip(*pairs, strict=True))
     return gathered.result(queries.status(run_id))
 
 
@@ -180,6 +185,8 @@ class _Gathered:
         self.snapshots: set[Snapshot] = set()
         self.personas, self.models = Breakdown(), Breakdown()
         self.turns, self.times = ByTurn(), ByTime()
+        #: Whether some turns are known only from the replies' times.
+        self.is_out_of_order = False
         self.scores = [0] * _BINS
         self.reasons: Counter[str] = Counter()
         self.phrases: Counter[str] = Counter()
@@ -188,6 +195,10 @@ class _Gathered:
 
     def add(self, batch: list[Rescored]) -> None:
         self.snapshots.update(row.snapshot for row in batch)
+        self.is_out_of_order |= any(
+            row.reply.turn is None and row.reply.conversation_id and row.reply.timestamp
+            for row in batch
+        )
         replies = [row.reply for row in batch if row.judged]
         measures = [row.measure for row in batch if row.measure and row.measure.judged]
         alerts = [measure.alert for measure in measures]

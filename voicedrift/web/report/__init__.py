@@ -10,8 +10,9 @@ from markupsafe import Markup
 from voicedrift.runs.findings import Findings, findings
 from voicedrift.runs.slow_drift import slow_drift
 from voicedrift.web import charts
-from voicedrift.web.filters import marked, percent
+from voicedrift.web.filters import percent
 from voicedrift.web.report import story
+from voicedrift.web.report.quotes import excerpt, isolated
 
 __all__ = ["page", "render"]
 
@@ -24,12 +25,16 @@ def render(run_id: str) -> str:
 
 def page(found: Findings) -> str:
     thresholds = {persona.threshold for persona in found.personas}
+    drift = slow_drift(found.id)
+    shown = [talk for talk in drift.conversations if talk.examples]
     return _template().render(
         run=found,
         # The page gets forwarded, and the folders of its author's machine are nobody's business.
         source=PurePath(found.source).name or found.source,
         threshold=thresholds.pop() if len(thresholds) == 1 else None,
-        drift=slow_drift(found.id),
+        drift=drift,
+        shown=shown,
+        anchors={(talk.persona, talk.id): f"conversation-{n}" for n, talk in enumerate(shown, 1)},
     )
 
 
@@ -42,7 +47,9 @@ def _template() -> Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(percent=percent, marked=marked, number="{:,}".format)
+    environment.filters.update(
+        percent=percent, excerpt=excerpt, isolated=isolated, number="{:,}".format
+    )
     style = "".join((files("voicedrift.web") / name).read_text("utf-8") for name in _STYLES)
     environment.globals.update(charts=charts, story=story, style=Markup(style))
     return environment.get_template("report.html")

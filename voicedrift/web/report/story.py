@@ -6,6 +6,8 @@ from datetime import datetime
 from itertools import accumulate
 from typing import NamedTuple
 
+from markupsafe import Markup
+
 from voicedrift.runs.findings import Findings, Share
 from voicedrift.runs.slow_drift import Conversation
 from voicedrift.web.charts import Point
@@ -36,13 +38,13 @@ class Reading(NamedTuple):
 
 
 def headline(run: Findings) -> str:
-    who = run.personas[0].label if len(run.personas) == 1 else None
+    who = _name(run.personas[0].label) if len(run.personas) == 1 else None
     if not run.judged:
         return "No reply could be judged"
-    voice = f"did not sound like {who}" if who else "did not sound like their persona"
+    voice = Markup("did not sound like %s") % (who or "their persona")
     if not run.alerts:
-        return f"Every judged reply sounded like {who or 'its persona'}"
-    return f"{percent(run.alert_rate)} of replies {voice}"
+        return Markup("Every judged reply sounded like %s") % (who or "its persona")
+    return f"{percent(run.alert_rate)} of replies " + voice
 
 
 def reading(run: Findings) -> Reading | None:
@@ -51,8 +53,8 @@ def reading(run: Findings) -> Reading | None:
         p.scoring != "voice" or p.threshold not in _USUAL for p in run.personas
     ):
         return None
-    if names := [persona.label for persona in run.personas if persona.new_subjects]:
-        return Reading("warn", _NEW_SUBJECTS.format(", ".join(names)))
+    if names := [_name(persona.label) for persona in run.personas if persona.new_subjects]:
+        return Reading("warn", Markup(_NEW_SUBJECTS).format(Markup(", ").join(names)))
     usual = sum(_USUAL[p.threshold] * p.judged for p in run.personas) / run.judged
     basis = f"On familiar topics, a bot in voice has up to {usual:.0%} of its replies flagged"
     standard_error = math.sqrt(usual * (1 - usual) / run.judged)
@@ -86,8 +88,10 @@ def highlights(run: Findings) -> list[str]:
         if split := _clearest(higher):
             rest, share = split
             found.append(
-                f"The {kind} {share.label} stands out: {percent(share.rate)} of its replies "
-                f"drifted, against {percent(rest.rate)} of the others'."
+                Markup(
+                    "The %s %s stands out: %s of its replies drifted, against %s of the others'."
+                )
+                % (kind, _name(share.label), percent(share.rate), percent(rest.rate))
             )
     return found
 
@@ -102,6 +106,11 @@ def time_points(run: Findings) -> list[Point]:
 
 def score_points(conversation: Conversation) -> list[Point]:
     return [Point(str(turn), score) for turn, score in conversation.scores]
+
+
+def _name(label: str) -> Markup:
+    """A user's name for something, which may run right to left."""
+    return Markup("<bdi>%s</bdi>") % label
 
 
 def _point(label: str, share: Share) -> Point:
