@@ -1,6 +1,7 @@
-"""The two periodic tasks. Any number of schedules may send them."""
+"""The periodic tasks. Any number of schedules may send them."""
 
 import time
+from functools import cache
 
 from celery import chain
 
@@ -10,6 +11,7 @@ from voicedrift.broker.queues import BULK, LIVE, LLM, UPKEEP, WEBHOOKS
 from voicedrift.broker.sending import send_backlog_task
 from voicedrift.coordination.leases import RESEND_SECONDS
 from voicedrift.operations import sweep
+from voicedrift.operations.retention import Retention
 from voicedrift.personas import settling
 from voicedrift.replies import service as reply_service
 from voicedrift.replies import slow_drift
@@ -25,6 +27,7 @@ from voicedrift.webhooks import deliveries
 
 # Behind a longer queue, work is late rather than lost, and sending it again would only add to it.
 _SHORT_QUEUE = 200
+_retention = cache(Retention)
 
 
 # Without events: sixty of these a minute would bury every other task in Flower.
@@ -47,6 +50,8 @@ def sweep_overdue() -> None:
             build_fingerprint.delay(build_id)
         if scorer.due():
             rescore_chunk.delay()
+        if settings().retention:
+            delete_old_replies.delay()
     run_service.close_overdue()
     if has_room[WEBHOOKS] and (due := deliveries.due_endpoints()):
         deliver_webhooks.delay(*due)
@@ -60,6 +65,12 @@ def _adopt_forgotten_tickets(queued: int) -> None:
         reply_service.adopt([reply for replies in found.values() for reply in replies])
         # A caller who still waits asks again.
         inbox.answer({ticket: [None] * len(replies) for ticket, replies in found.items()})
+
+
+@task(BULK, expires=10, send_events=False)
+def delete_old_replies() -> None:
+    if seconds := settings().retention:
+        _retention(seconds).advance()
 
 
 @task(UPKEEP, expires=10, send_events=False)

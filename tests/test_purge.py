@@ -5,27 +5,36 @@ import pty
 import random
 import subprocess
 import time
-from contextlib import contextmanager
+from unittest.mock import Mock
 
 import pytest
 from click.testing import CliRunner
+from hypothesis import HealthCheck, given
+from hypothesis import settings as examples
+from hypothesis import strategies as st
 
 from tests.runs.steps import BAD, GOOD, load, rescore, verdicts, work
 from tests.support import services, voices
+from tests.support.servers import eventually
 from tests.support.system import BIN
 from voicedrift.cli import voicedrift
-from voicedrift.errors import Conflict, InvalidInput
+from voicedrift.errors import BadSetting, Conflict, DatabaseUnavailable, InvalidInput
 from voicedrift.models import Attempt, Chunk, Delivery, Event, Reply, Run, StoredFingerprint, Tally
 from voicedrift.models.database import writing
-from voicedrift.operations import purge
-from voicedrift.operations.purge import Selection
+from voicedrift.models.reach import Reach
+from voicedrift.models.selection import Selection
+from voicedrift.operations import purge, retention
+from voicedrift.operations.retention import Retention
 from voicedrift.personas import calibration, fingerprints
 from voicedrift.replies import scoring
 from voicedrift.replies import service as reply_service
 from voicedrift.runs import queries as run_queries
 from voicedrift.runs.sources import StoredTraffic
 from voicedrift.schemas import Submission
+from voicedrift.settings import settings
+from voicedrift.text import storable
 from voicedrift.voice import Sample
+from voicedrift.webhooks import events as webhook_events
 from voicedrift.webhooks import service as webhook_service
 
 DAY = 86400
@@ -40,8 +49,9 @@ def traffic(add_persona, monkeypatch):
     add_persona("moss")
     add_persona("fern")
     for key in sorted(ALL):
-        persona, conversation, _ = key.split("-")
-        services.answer(BAD, persona, id=key, conversation_id=conversation)
+        persona, conversation, age = key.split("-")
+        metadata = {"user": {"id": conversation}, "age": age}
+        services.answer(BAD, persona, id=key, conversation_id=conversation, metadata=metadata)
     services.change(Reply, Reply.id.endswith("old"), created_at=NOW - 40 * DAY)
     events = services.rows(Event)
     # It wants no later event, so its deliveries are only those made here.
@@ -68,6 +78,12 @@ def stored_ids():
         (Selection(conversation="a"), ["-a-"]),
         (Selection(NOW - 30 * DAY, "moss", "b"), ["old", "moss", "-b-"]),
         (Selection(conversation="%"), ["nothing"]),
+        (Selection(ids=frozenset(["moss-a-old", "moss-a-new", "moss"])), ["moss-a"]),
+        (Selection(metadata={"user.id": "b"}), ["-b-"]),
+        (Selection(metadata={"user.id": "b", "age": "new"}, persona="fern"), ["fern-b-new"]),
+        (Selection(metadata={"user.id": "old"}), ["nothing"]),
+        (Selection(metadata={"age": "old"}, reach=Reach(("fe*",))), ["fern", "old"]),
+        (Selection(before=NOW - 30 * DAY, reach=Reach(("moss",))), ["moss", "old"]),
     ],
 )
 def test_a_purge_takes_what_meets_every_filter_from_everywhere(db, traffic, selection, words):
@@ -96,6 +112,8 @@ def test_only_whole_tallies_go(db):
         return sorted(f"{tally.persona}{tally.hour}" for tally in services.rows(Tally))
 
     assert len(left_after(persona="a", conversation="c")) == 4
+    assert len(left_after(persona="a", ids=frozenset("r"))) == 4
+    assert len(left_after(before=NOW, reach=Reach(("c",)))) == 4
     assert left_after(before=10.5 * 3600) == ["a10", "b10"]
     assert left_after(persona="a") == ["b10"]
 
@@ -154,12 +172,11 @@ def test_live_scoring_goes_on_during_a_purge(db, traffic, monkeypatch):
     scoring.score([services.request(BAD, "fern", id=f"more-{n}") for n in range(8)])
     left = set()
 
-    @contextmanager
-    def then_score(in_turn=purge._in_turn):
-        with in_turn() as session:
-            yield session
+    def then_score(delete, in_turn=purge._in_turn):
+        deleted = in_turn(delete)
         assert services.answer(GOOD).judged
         left.add(len(services.rows(Reply, Reply.persona == "fern")))
+        return deleted
 
     monkeypatch.setattr(purge, "_in_turn", then_score)
     assert purge.purge(Selection(persona="fern")).replies == 12
@@ -167,7 +184,15 @@ def test_live_scoring_goes_on_during_a_purge(db, traffic, monkeypatch):
 
 
 def test_a_purge_needs_a_filter(configure):
-    for words in ([], ["--persona", ""], ["--older-than", "30"], ["--older-than", "2999-01-01"]):
+    for words in (
+        [],
+        ["--persona", ""],
+        ["--id", ""],
+        ["--metadata", "user="],
+        ["--metadata", "a=1", "--metadata", "a=2"],
+        ["--older-than", "30"],
+        ["--older-than", "2999-01-01"],
+    ):
         assert CliRunner().invoke(voicedrift, ["purge", "--yes", *words]).exit_code == 2
     with pytest.raises(InvalidInput):
         Selection()
@@ -196,7 +221,7 @@ def calibrated(add_persona):
     """Versions 2 and 3 have learnt a reply of Ann's, and version 3 one of Bob's too."""
     add_persona()
     for name, text in [("ann", PRIVATE), ("bob", voices.IN_VOICE[0])]:
-        services.answer(text, id=name, conversation_id=name)
+        services.answer(text, id=name, conversation_id=name, metadata={"user": name})
         reply_service.set_label(name, True)
         calibration.calibrate("moss", calibration.stored("moss"))
     services.change(Reply, Reply.id == "ann", created_at=NOW - 40 * DAY)
@@ -218,6 +243,8 @@ def learnt():
     [
         (Selection(conversation="ann"), ["bob"]),
         (Selection(before=NOW - 30 * DAY), ["bob"]),
+        (Selection(ids=frozenset(["ann"])), ["bob"]),
+        (Selection(metadata={"user": "ann"}), ["bob"]),
         (Selection(persona="moss"), []),
     ],
 )
@@ -232,7 +259,14 @@ def test_a_purge_reaches_every_fingerprint_and_every_cache(db, calibrated, selec
 
 def test_other_purges_leave_a_fingerprint_as_it_is(calibrated):
     before = versions()
-    for selection in (Selection(conversation="c"), Selection(persona="fern"), Selection(before=1)):
+    for selection in (
+        Selection(conversation="c"),
+        Selection(persona="fern"),
+        Selection(before=1),
+        Selection(ids=frozenset("c")),
+        Selection(metadata={"user": "c"}),
+        Selection(conversation="ann", reach=Reach(("fern",))),
+    ):
         assert purge.purge(selection).lessons == 0
     assert versions() == before
 
@@ -264,3 +298,66 @@ def test_an_unreadable_fingerprint_is_named_once_all_else_is_purged(calibrated):
         purge.purge(Selection(conversation="ann"))
     assert stored_ids() == {"bob"}
     assert b"Quokka" not in versions()[-1].data
+
+
+@examples(max_examples=40, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(key=st.text(min_size=1), value=st.text(min_size=1) | st.integers(), listed=st.booleans())
+def test_any_metadata_value_finds_its_reply_and_no_other(db, key, value, listed):
+    def accept(reply_id, metadata):
+        scoring.score([services.request(GOOD, "nobody", id=reply_id, metadata=metadata)])
+
+    accept("meant", {key: [value] if listed else value})
+    accept("longer", {key: f"{value}1"})
+    accept("elsewhere", {f"{key}1": value})
+    purge.purge(Selection(metadata={storable(key): storable(str(value))}), rewrite=False)
+    assert stored_ids() == {"longer", "elsewhere"}
+    purge.purge(Selection(persona="nobody"), rewrite=False)
+
+
+def test_erasing_a_user_takes_the_episodes_of_their_conversations(db, traffic):
+    episodes = [
+        webhook_events.NewEvent("conversation.drifted", name, {}, "moss", name) for name in "ab"
+    ]
+    with writing() as session:
+        webhook_events.announce(session.connection(), episodes)
+    selection = Selection(metadata={"user.id": "a"})
+    assert purge.count(selection).events == purge.purge(selection).events == 5
+    assert {event.conversation_id for event in services.rows(Event)} == {"b", None}
+
+
+def test_an_interrupted_erasure_of_a_user_still_finds_the_copies(traffic):
+    selection = Selection(metadata={"user.id": "a"})
+    next(step for step in purge.steps(selection.resolved(), 3) if step.get("replies"))
+    purge.purge(selection)
+    assert {verdict["conversation_id"] for verdict in verdicts(traffic)} == {"b"}
+
+
+def test_retention_takes_turns_outlasts_an_outage_and_then_rests(db, traffic, monkeypatch):
+    monkeypatch.setattr(retention, "_TURN_SECONDS", 0)
+    monkeypatch.setattr(retention, "_STEP_ROWS", 3)
+    keeper, left = Retention(30 * DAY), set()
+    with monkeypatch.context() as outage, pytest.raises(DatabaseUnavailable):
+        outage.setattr(purge.Lessons, "remove", Mock(side_effect=DatabaseUnavailable))
+        keeper.advance()
+    for _ in range(10):
+        keeper.advance()
+        left.add(len(stored_ids()))
+    assert left == {8, 5, 4}
+    assert {verdict["id"] for verdict in verdicts(traffic)} == stored_ids()
+    services.change(Reply, created_at=NOW - 40 * DAY)
+    for _ in range(10):
+        keeper.advance()
+    assert stored_ids() == {key for key in ALL if "new" in key}
+
+
+def test_a_server_deletes_old_replies_by_itself(system, traffic):
+    system.start("serve", "--port", 0, env={"VOICEDRIFT_RETENTION": "30d"})
+    eventually(lambda: stored_ids() == {key for key in ALL if "new" in key})
+
+
+@pytest.mark.parametrize("age", ["30", "6m", "90m", "0d", "-1d", "1y", "off"])
+def test_a_retention_that_could_be_misread_is_refused(configure, age):
+    assert settings().retention is None
+    configure(VOICEDRIFT_RETENTION=age)
+    with pytest.raises(BadSetting, match=r"VOICEDRIFT_RETENTION.*30d"):
+        settings()

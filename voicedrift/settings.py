@@ -10,6 +10,7 @@ from platformdirs import user_data_path
 from pydantic import BaseModel, ConfigDict, Field, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
+from voicedrift.ages import seconds_in
 from voicedrift.errors import BadSetting
 
 Action = Literal["warn", "auto_recover", "block"]
@@ -69,6 +70,9 @@ class Settings(BaseModel):
         None, description="`user:password` for Flower. Default: a new password, printed at start."
     )
     store_text: bool = Field(True, description="`false` stores verdicts without the reply's text.")
+    retention: float | None = Field(
+        None, description="Delete replies older than this: `12h`, `30d`, `8w`. Unset: keep them."
+    )
     max_backlog: Rate = Field(
         20_000, description="Waiting replies past which callers are told to slow down."
     )
@@ -77,6 +81,15 @@ class Settings(BaseModel):
     @classmethod
     def _expanded(cls, path: Path) -> Path:
         return path.expanduser()
+
+    @field_validator("retention", mode="before")
+    @classmethod
+    def _hours_or_more(cls, age: str) -> float:
+        # Not minutes: whoever writes 6m means months, and would lose everything.
+        seconds = seconds_in(age) if age.strip().endswith(("h", "d", "w")) else None
+        if seconds is None or seconds < 3600:
+            raise ValueError("it must be an hour or more, in hours, days or weeks: 12h, 30d or 8w")
+        return seconds
 
     @field_validator("broker_url")
     @classmethod

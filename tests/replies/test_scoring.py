@@ -178,9 +178,10 @@ def test_odd_characters_are_stored_alike_on_both_databases(db, add_persona):
 def test_verdicts_can_be_stored_without_text(add_persona, configure):
     configure(VOICEDRIFT_STORE_TEXT="false")
     add_persona()
-    assert answer(OFF, id="r").text == answer(OFF, id="r").text == OFF
+    assert answer(OFF, **FIRST).text == answer(OFF, **FIRST).text == OFF
     [row] = rows(Reply)
     assert (row.draft, row.submission, quoted_phrases(row.reasons)) == (None, None, [])
+    assert row.user_message is None
 
 
 def test_callers_are_told_to_slow_down_when_too_much_is_waiting(add_persona, configure):

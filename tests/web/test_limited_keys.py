@@ -24,6 +24,7 @@ BODIES = {
     "add_persona": {"name": RIVAL, "examples": voices.EXAMPLES},
     "rescore_stored_traffic": {},
     "dismiss_failures": {"all": True},
+    "purge_replies": {"conversation_id": "shared", "ids": [f"{RIVAL}-0"]},
     "rescore_log": {"text": voices.DRAFT, "persona": "nobody"},
 }
 

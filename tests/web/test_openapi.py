@@ -7,6 +7,8 @@ from tests.support.browser import chromium
 EXAMPLES = os.environ.get("SCHEMATHESIS_EXAMPLES", "5")
 # A generated URL must never be stored or called. `test_webhooks` covers these on loopback.
 LEFT_OUT = ["add_endpoint", "test_endpoint"]
+# These would take other tests' replies from the shared server.
+LEFT_OUT += ["purge_replies", "dismiss_failures"]
 CONFIG = """
 [checks]
 enabled = false

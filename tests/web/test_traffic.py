@@ -136,3 +136,17 @@ def test_metrics_count_what_the_workers_did(api, persona):
     assert found["broker_up",] == 1
     assert found["provider_errors_total", "embedder"] == 0
     assert ("queue_depth", "voicedrift.live") in found
+
+
+def test_replies_are_erased_by_id_and_by_metadata(api, persona):
+    for number in range(3):
+        api.score(persona, voices.DRAFT, id=f"{persona}{number}", metadata={persona: number})
+    for unclear in ({}, {"ids": []}, {"metadata": {}}, {"older_than": "30"}):
+        api.post("/v1/purge", unclear and unclear | {"persona": persona}, 422)
+    api.post("/v1/purge", {"persona": persona, "conversation_id": None}, 422)
+    assert api.post("/v1/purge", {"persona": persona, "dry_run": True})["replies"] == 3
+    assert api.post("/v1/purge", {"persona": persona, "older_than": "1d"})["replies"] == 0
+    assert api.post("/v1/purge", {"ids": [f"{persona}0"]})["replies"] == 1
+    assert api.post("/v1/purge", {"metadata": {persona: 1}})["replies"] == 1
+    assert [one["id"] for one in api.pages("/v1/verdicts", persona=persona)] == [f"{persona}2"]
+    assert api.system.json("purge", "--metadata", f"{persona}=2", "--quick")["replies"] == 1

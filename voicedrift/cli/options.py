@@ -1,19 +1,16 @@
 """Options that several commands share: how to read a log, and moments in the past."""
 
-import re
-import time
 from collections.abc import Callable
-from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
+
+from voicedrift.ages import past_moment
 
 if TYPE_CHECKING:
     from voicedrift.chatlogs import Log
 
 Command = TypeVar("Command", bound=Callable[..., Any])
-
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 
 
 def pairs(_: click.Context, option: click.Parameter, values: tuple[str, ...]) -> dict[str, str]:
@@ -71,17 +68,7 @@ def open_with(path: str, options: dict[str, Any], *, labelled: bool = False) -> 
 
 def moment(_: click.Context, option: click.Parameter, value: str | None) -> float | None:
     """Seconds since 1970, from an age such as 30d or from an ISO date, by default in UTC."""
-    if value is None:
-        return None
-    if age := re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?([smhdw])", value.strip()):
-        return max(time.time() - float(age[1]) * _SECONDS[age[2]], 0)
     try:
-        date = datetime.fromisoformat(value)
-    except ValueError:
-        raise click.BadParameter(
-            "write an age such as 45m, 12h, 30d or 2w, or a date such as 2026-01-31"
-        ) from None
-    seconds = date.replace(tzinfo=date.tzinfo or UTC).timestamp()
-    if seconds > time.time():
-        raise click.BadParameter("that date lies in the future")
-    return seconds
+        return None if value is None else past_moment(value)
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from None

@@ -57,6 +57,7 @@ def shared_settings() -> dict[str, object]:
         "the embedder": providers.embedder_name(),
         "VOICEDRIFT_LLM_MODEL": settings().llm_model,
         "VOICEDRIFT_STORE_TEXT": settings().store_text,
+        "VOICEDRIFT_RETENTION": settings().retention,
     } | {f"`{name}` in voicedrift.toml": value for name, value in workspace()}
 
 

@@ -9,19 +9,16 @@ from sqlmodel import col, select, update
 from voicedrift.errors import InvalidInput, UnknownPersona
 from voicedrift.models import Persona, Reply, StoredFingerprint
 from voicedrift.models.database import reading, writing
+from voicedrift.models.selection import Selection
 from voicedrift.personas import fingerprints
 from voicedrift.voice import Sample
 
 
 @dataclass
 class Lessons:
-    """Those that meet every filter. One is as old as its reply, or its first version."""
+    """Those of a selection. One is as old as its reply, or its first version."""
 
-    before: float | None
-    persona: str | None
-    conversation: str | None
-    #: The same filters, as conditions on live replies.
-    replies: list[Any]
+    selection: Selection
     #: The personas with a version that could not be looked into.
     unreadable: set[str] = field(default_factory=set)
 
@@ -45,15 +42,16 @@ class Lessons:
     def _calibrated(self) -> list[str]:
         query = select(StoredFingerprint.persona).where(StoredFingerprint.origin == "calibration")
         with reading() as db:
-            return [name for name in db.exec(query.distinct()) if self.persona in (None, name)]
+            return [name for name in db.exec(query.distinct()) if self.selection.has_persona(name)]
 
     def _find(self, name: str, gone: set[Sample] | None = None) -> tuple[set[Sample], list[str]]:
         """The persona's lessons to remove, and the ids of the versions that hold any."""
         chosen, versions = set(gone or ()), []
+        before, holds = self.selection.before, self.selection.holds
         for key, created_at, lessons in self._versions(name):
             chosen |= self._of_live_replies(name, lessons)
-            if self.before is None or created_at < self.before:
-                chosen |= {one for one in lessons if self.conversation in (None, one.group)}
+            if before is None or created_at < before:
+                chosen |= {one for one in lessons if holds(name, one.group, one.origin)}
             if not chosen.isdisjoint(lessons):
                 versions.append(key)
         return chosen, versions
@@ -72,14 +70,20 @@ class Lessons:
                 self.unreadable.add(name)
 
     def _of_live_replies(self, name: str, lessons: tuple[Sample, ...]) -> set[Sample]:
-        chosen = Reply.persona == name, *self.replies
-        with reading() as db:
-            named = col(Reply.id).in_({one.origin for one in lessons if one.origin})
-            ids = set(db.exec(select(Reply.id).where(named, *chosen)))
-            # 0.1.0 did not note where a lesson came from.
-            texts = {one.text for one in lessons if not one.origin}
-            same = select(Reply.draft).where(col(Reply.draft).in_(texts), *chosen)
-            drafts = set(db.exec(same)) if texts else set()
+        own = select(Reply.id, Reply.conversation_id, Reply.draft)
+        own = own.where(Reply.persona == name, *self.selection.replies())
+
+        def chosen(condition: Any) -> dict[str, str | None]:
+            with reading() as db:
+                found = db.exec(own.where(condition)).all()
+            return {
+                id: draft for id, group, draft in found if self.selection.holds(name, group, id)
+            }
+
+        ids = chosen(col(Reply.id).in_({one.origin for one in lessons if one.origin}))
+        # 0.1.0 did not note where a lesson came from.
+        texts = {one.text for one in lessons if not one.origin}
+        drafts = set(chosen(col(Reply.draft).in_(texts)).values()) if texts else set()
         return {one for one in lessons if one.origin in ids or one.text in drafts}
 
 

@@ -8,6 +8,7 @@ from sqlmodel import Session, col, select
 from voicedrift.chatlogs import LoggedReply
 from voicedrift.models import Chunk, Run
 from voicedrift.models.database import reading
+from voicedrift.models.selection import Selection
 from voicedrift.runs import chunks, distance_cache, service
 from voicedrift.runs.sources import stored_at
 
@@ -15,24 +16,25 @@ from voicedrift.runs.sources import stored_at
 class Removal(NamedTuple):
     """The replies that a purge takes out of runs."""
 
-    before: float | None
-    persona: str | None
-    conversation: str | None
+    selection: Selection
 
     def chunks(self, *, spared: bool = False) -> list[str]:
         """The chunks that may hold such replies. A purge by age spares runs that are going."""
+        wanted = self.selection
         conditions: list[Any] = []
-        if self.before is not None:
+        if wanted.before is not None:
             conditions += [
-                Chunk.stored_at < self.before,
+                Chunk.stored_at < wanted.before,
                 service.IS_GOING if spared else ~service.IS_GOING,
             ]
-        if self.conversation is not None:
-            conditions.append(chunks.may_hold(self.conversation))
+        if wanted.conversation is not None:
+            conditions.append(chunks.may_hold(wanted.conversation))
         query = select(Chunk.id, Chunk.terms).join(Run, col(Run.id) == Chunk.run_id)
         with reading() as db:
             found = db.exec(query.where(*conditions))
-            return [key for key, names in found if self.persona is None or self.persona in names]
+            keys = [key for key, names in found if any(map(wanted.has_persona, names))]
+        # Ids have no index, and reading a chunk to rule it out holds up no writer.
+        return list(filter(self.count, keys)) if wanted.is_by_reply else keys
 
     def count(self, chunk_id: str) -> int:
         with reading() as db:
@@ -63,10 +65,10 @@ class Removal(NamedTuple):
         return sum(chosen)
 
     def _chosen(self, run: Run, chunk: Chunk, replies: list[LoggedReply]) -> list[bool]:
+        before = self.selection.before
         return [
-            self.persona in (None, reply.persona)
-            and self.conversation in (None, reply.conversation_id)
-            and (self.before is None or stored_at(run.format, reply, chunk.stored_at) < self.before)
+            self.selection.holds(str(reply.persona), reply.conversation_id, reply.id)
+            and (before is None or stored_at(run.format, reply, chunk.stored_at) < before)
             for reply in replies
         ]
 

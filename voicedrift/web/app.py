@@ -7,6 +7,7 @@ from fastapi import FastAPI
 from voicedrift.web import dashboard
 from voicedrift.web.api import (
     docs,
+    erasure,
     failures,
     monitoring,
     personas,
@@ -33,6 +34,7 @@ def create_app() -> FastAPI:
     for subject in (scoring, traffic, personas, runs, webhooks, monitoring, docs):
         app.include_router(subject.router)
     app.include_router(scoring.polling_router)
+    app.include_router(erasure.router)
     app.include_router(traffic.admin_router)
     app.include_router(personas.admin_router)
     app.include_router(monitoring.open_router)
