@@ -5,6 +5,7 @@ import sys
 from importlib import import_module
 
 ALL = ["scorer", "live", "rescore", "commands", "isolation", "features", "readers", "dashboard"]
+ALL += ["retention"]
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 names, sys.argv[1:] = sys.argv[1:] or ALL, []
