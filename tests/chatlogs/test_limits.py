@@ -12,6 +12,7 @@ from voicedrift.chatlogs import json_records, open_log, read_card
 from voicedrift.errors import InvalidInput, TooLarge
 
 DENSE = json.dumps({"text": "x", "extra": [[]] * 600})
+DEEP = '{"text": "x", "extra": ' + "[" * 70 + "]" * 70 + "}"
 LONG = json.dumps({"text": "x", "image": 'a\\"]}' * 3000})
 CONTAINERS = {
     "lines": '{"text": "a"}\nRECORD\n{"text": "b"}\n',
@@ -38,7 +39,9 @@ def write_repeated(path, text, rows, **options):
 
 @pytest.mark.parametrize("container", CONTAINERS)
 @pytest.mark.parametrize(
-    ("record", "cause"), [(DENSE, "keys and values"), (LONG, "MiB")], ids=["dense", "long"]
+    ("record", "cause"),
+    [(DENSE, "keys and values"), (LONG, "MiB"), (DEEP, "nested")],
+    ids=["dense", "long", "deep"],
 )
 def test_a_record_past_a_limit_costs_only_itself(read, small_limits, container, record, cause):
     result = read(CONTAINERS[container].replace("RECORD", record))

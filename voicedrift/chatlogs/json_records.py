@@ -4,7 +4,8 @@ import ast
 import json
 import re
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import suppress
 from decimal import Decimal
 from itertools import chain, count, islice
 from typing import Any, TextIO
@@ -31,6 +32,7 @@ _CHILDREN, _MOST_NESTED = "children", 800
 # Takes what loggers write and orjson refuses: NaN, lone surrogates, raw tabs in strings.
 _LENIENT = json.JSONDecoder(strict=False)
 
+_COMMA = re.compile(r"\s*,\s*")
 _OPEN_STRING = r'"(?:[^"\\]++|\\[\s\S])*+'
 _UP_TO_A_VALUE = re.compile(rf'(?:[^"\[{{,:]++|{_OPEN_STRING}\\?"?)*+(?:([\[{{,:])|\Z)')
 _WHOLE_TOKENS = re.compile(rf'(?:[^"]*+{_OPEN_STRING}")*+(?:[^"]*(?=,))?')
@@ -57,7 +59,7 @@ def parse(text: str) -> Any:
         value = orjson.loads(text)
     except ValueError:
         value = _parse_leniently(text)
-    if text.count("{") + text.count("[") > limits.JSON_DEPTH and _too_deep(value):
+    if _too_deep(value, text):
         raise ValueError(TOO_DEEP)
     return value
 
@@ -105,7 +107,9 @@ def _too_dense(text: str) -> bool:
     return sum(1 for mark in islice(_UP_TO_A_VALUE.finditer(text), most + 1) if mark[1]) > most
 
 
-def _too_deep(value: Any) -> bool:
+def _too_deep(value: Any, text: str) -> bool:
+    if text.count("{") + text.count("[") <= limits.JSON_DEPTH:
+        return False
     level = [value] if isinstance(value, dict | list) else []
     for _ in range(limits.JSON_DEPTH):
         level = [
@@ -139,12 +143,15 @@ class JsonDocument:
     def __init__(self, text: TextIO, is_whole: Callable[[dict[str, Any]], bool]) -> None:
         """An object for which `is_whole` is true is held whole, up to the limits of a record."""
         self._is_whole = is_whole
-        self._events = chain.from_iterable(_event_batches(text))
+        self._text = text
+        self._events: Iterator[Event] = iter(())
         self._numbers = count(1)
         # The size of all that was built so far.
         self._chars = self._values = 0
 
     def __iter__(self) -> Records:
+        unread = yield from self._plain_items()
+        self._events = chain.from_iterable(_event_batches(unread, self._text))
         try:
             for event in self._events:
                 if event[0] == "start_array":
@@ -155,6 +162,29 @@ class JsonDocument:
                     yield from self._numbered([self._value(event)])
         except ijson.JSONError as error:
             yield Broken(f"record {next(self._numbers)}", str(error))
+
+    def _plain_items(self) -> Generator[Record, None, str]:
+        """An array's items while they are short and sound: building from events is far slower.
+
+        Returns the text that was read past them, as the start of a document.
+        """
+        held = self._text.read(_CHUNK_CHARS)
+        if not (gap := re.match(r"\s*\[\s*", held)):
+            return held
+        at, most = gap.end(), limits.RECORD_VALUES  # So short a text is within a record's limits.
+        while True:
+            with suppress(ValueError, RecursionError):
+                while True:
+                    value, end = _LENIENT.raw_decode(held, at)
+                    item, gap = held[at:end], _COMMA.match(held, end)
+                    if not gap or len(item) > most or UNDECODED in item or _too_deep(value, item):
+                        break
+                    yield Record(f"record {next(self._numbers)}", value)
+                    at = gap.end()
+            rest = held[at:]
+            if len(rest) > most or not (more := self._text.read(max(_CHUNK_CHARS, len(rest)))):
+                return f"[{rest}"
+            held, at = (rest + more).lstrip(" \t\n"), 0
 
     def _numbered(self, values: Iterable[Any]) -> Records:
         try:
@@ -266,14 +296,14 @@ def _past_limit(chars: int, values: int, depth: int) -> str | None:
     return TOO_DEEP if depth > limits.JSON_DEPTH else None
 
 
-def _event_batches(text: TextIO) -> Iterator[list[Event]]:
+def _event_batches(start: str, text: TextIO) -> Iterator[list[Event]]:
     events = ijson.sendable_list()
     parser = ijson.basic_parse_coro(events, multiple_values=True)
     try:
-        for piece in _pieces(text):
+        for piece in _pieces(start, text):
             data = _UP_TO_A_FAULT.sub(_repaired, piece).encode(errors="replace")
-            for start in range(0, len(data), 4 * _CHUNK_CHARS):
-                parser.send(data[start : start + 4 * _CHUNK_CHARS])
+            for at in range(0, len(data), 4 * _CHUNK_CHARS):
+                parser.send(data[at : at + 4 * _CHUNK_CHARS])
                 yield events
                 events.clear()
         parser.close()
@@ -287,9 +317,8 @@ def _event_batches(text: TextIO) -> Iterator[list[Event]]:
     yield events
 
 
-def _pieces(text: TextIO) -> Iterator[str]:
+def _pieces(held: str, text: TextIO) -> Iterator[str]:
     """The text, cut between tokens. A string past the record limit is never held whole."""
-    held = ""
     while more := text.read(max(_CHUNK_CHARS, min(len(held), limits.RECORD_BYTES - len(held)))):
         held += more
         end = whole.end() if (whole := _WHOLE_TOKENS.match(held)) else 0
