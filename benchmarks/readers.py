@@ -130,10 +130,22 @@ def bedrock(size: int) -> Records:
         yield {"output": {"message": message}, "stopReason": "end_turn"}
 
 
+def bedrock_log(size: int) -> Records:
+    for response in bedrock(size):
+        yield {"schemaType": "ModelInvocationLog", "output": {"outputBodyJson": response}}
+
+
 def bot_framework(size: int) -> Records:
     for m in messages(size):
         ends = {"from": {"role": m["role"]}, "conversation": {"id": m["conversation_id"]}}
         yield {"type": "message", **ends, "text": m["content"]}
+
+
+def copilot_studio(size: int) -> Records:
+    for number, chat in enumerate(chats(size)):
+        said = enumerate(chat["messages"], 1)
+        own = [{"type": "message", "from": {"role": n % 2}, "text": m["content"]} for n, m in said]
+        yield {"conversationtranscriptid": f"c{number}", "content": json.dumps({"activities": own})}
 
 
 def rasa(size: int) -> Records:
@@ -228,7 +240,9 @@ CASES: dict[str, tuple[str, Callable[[int], Records], Callable[[Path, Records], 
     "LangSmith": ("jsonl", langsmith, write_lines),
     "OpenTelemetry": ("jsonl", opentelemetry, write_lines),
     "Bedrock Converse": ("jsonl", bedrock, write_lines),
+    "Bedrock invocation log": ("jsonl", bedrock_log, write_lines),
     "Bot Framework": ("transcript", bot_framework, write_array),
+    "Copilot Studio": ("jsonl", copilot_studio, write_lines),
     "Rasa": ("jsonl", rasa, write_lines),
     "Telegram": ("jsonl", telegram, write_lines),
     "Intercom": ("jsonl", intercom, write_lines),

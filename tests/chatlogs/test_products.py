@@ -90,6 +90,18 @@ ACTIVITIES = [
     {"type": "trace", "from": {"role": "bot"}, "recipient": {}, "text": "Intent", "value": "x"},
     {"type": "message", "from": {"role": "bot"}, "recipient": {"id": "u"}, "text": "Ahoy"},
 ]
+NUMBERED = [
+    {"type": "trace", "valueType": "ConversationInfo", "from": {"id": "", "role": 0}},
+    {"type": "message", "channelId": "pva", "from": {"id": "u", "role": 1}, "text": "Hi"},
+    {"type": "message", "channelId": "pva", "from": {"id": "b", "role": 0}, "text": "Ahoy"},
+]
+
+
+def invocation(body):
+    parts = {"input": {"inputBodyJson": ASKED}, "output": {"outputBodyJson": body}}
+    return {"schemaType": "ModelInvocationLog", **parts}
+
+
 EVENTS = [
     {"event": "slot", "name": "port", "value": "Dover"},
     {"event": "user", "text": "Hi"},
@@ -134,12 +146,24 @@ EXPORTS = {
     ),
     "Bedrock": [{"request": ASKED, "response": CONVERSE}],
     "Bedrock, invocation log": [
-        {
-            "schemaType": "ModelInvocationLog",
-            "input": {"inputBodyJson": ASKED},
-            "output": {"outputBodyJson": CONVERSE},
-        },
+        invocation(CONVERSE),
         {"schemaType": "ModelInvocationLog", "errorCode": "ThrottlingException"},
+    ],
+    "Bedrock, streamed": [
+        invocation(
+            [
+                {"type": "message_start", "message": {"role": "assistant", "content": []}},
+                {"delta": {"type": "thinking_delta", "thinking": "Hm"}},
+                {"delta": {"type": "text_delta", "text": "A"}},
+                {"contentBlockDelta": {"delta": {"text": "ho"}}},
+                {"generation": "y"},
+            ]
+        )
+    ],
+    "Bedrock, in CloudWatch": [{"ingestionTime": 1, "message": json.dumps(invocation(CONVERSE))}],
+    "AI Studio, chunks alone": [
+        {"role": role, "text": text, "isThought": text == "Hm"}
+        for role, text in [("user", "Hi"), ("model", "Hm"), ("model", "Ahoy")]
     ],
     "AI Studio": [
         {
@@ -147,13 +171,20 @@ EXPORTS = {
                 "chunks": [
                     {"role": "user", "text": "Hi"},
                     {"role": "model", "text": "Hm", "isThought": True},
-                    {"role": "model", "text": "Ahoy", "parts": [{"text": "A"}, {"text": "hoy"}]},
+                    {"role": "user", "driveImage": {"id": "x"}},
+                    {"role": "model", "parts": [{"text": "A"}, {"text": "hoy"}]},
                 ]
             }
         }
     ],
     "Bot Framework": ACTIVITIES,
     "Bot Framework, wrapped": [{"transcript": ACTIVITIES}],
+    "Bot Framework, edited": [ACTIVITIES[0], ACTIVITIES[2] | {"type": "messageUpdate"}],
+    "Copilot Studio": [{"activities": NUMBERED}],
+    "Copilot Studio, a table": [
+        {"conversationtranscriptid": "t", "content": json.dumps({"activities": NUMBERED})}
+    ],
+    "Rasa, SQL broker": [{"sender_id": "s", "data": json.dumps(event)} for event in EVENTS],
     "Rasa": [{"sender_id": "s", "latest_message": {"text": "Hi"}, "events": EVENTS}],
     "Rasa, broker": [{"sender_id": "s", **event} for event in EVENTS],
     "Rasa, SQL": [
@@ -208,6 +239,20 @@ def test_a_nested_chat_may_be_longer_than_json_may_be_deep(read):
     for number in range(200):
         tree = [libre(str(number), None, "Hi" if number % 2 else "Ahoy", children=tree)]
     assert read(json.dumps({"messagesTree": tree})).texts == ["Ahoy"] * 100
+
+
+@pytest.mark.parametrize(
+    "export",
+    [
+        "sender,text,isCreatedByUser,error,messageId,parentMessageId\n"
+        "User,Hi,true,false,a,0\nAda,Old,false,false,b,a\nAda,Ahoy,false,false,c,a\n",
+        "**User**\nHi\n\n**Ada**\nAhoy\n\n**User**\nBye\n\n"
+        "**Ada**\nNo\n*(This is an error message)*",
+    ],
+    ids=["CSV", "Markdown"],
+)
+def test_librechats_other_exports_give_what_the_user_saw(read, export):
+    assert [(reply.prompt, reply.text) for reply in read(export).replies] == [("Hi", "Ahoy")]
 
 
 def test_a_langsmith_conversation_is_its_thread_and_not_its_project(read):

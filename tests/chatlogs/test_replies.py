@@ -10,6 +10,9 @@ import pytest
     [
         *((cell, "empty") for cell in ["NULL", "nan", "undefined", "[object Object]", "#NAME?"]),
         ("[ERROR] API error", "failed request"),
+        ("Request timed out.", "failed request"),
+        ("500 Internal Server Error", "failed request"),
+        ("<html>\n<head><title>502 Bad Gateway</title></head></html>", "failed request"),
         ("Error code: 429 - {'error': 'slow down'}", "failed request"),
         ("openai.APITimeoutError: Request timed out.", "failed request"),
         ('{"error": {"message": "Overloaded"}}', "failed request"),
@@ -67,7 +70,9 @@ def test_a_wrapped_or_split_reply_gives_its_words(read, cell):
     assert read([{"messages": [{"role": "assistant", "content": cell}]}]).texts == [SAID]
 
 
-@pytest.mark.parametrize("cell", ['{"answer": "Cut o', "<openai.Stream object at 0x7f>"])
+@pytest.mark.parametrize(
+    "cell", ['{"answer": "Cut o', "<openai.Stream object at 0x7f>", "[HumanMessage(content='Hi')]"]
+)
 def test_data_that_cannot_be_unwrapped_is_broken(read, cell):
     result = read([{"response": cell}])
     assert (result.texts, len(result.broken)) == ([], 1)

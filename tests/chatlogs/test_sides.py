@@ -91,6 +91,8 @@ def rows(column, user, bot):
         ("sender", 0, 1, "1"),
         ("kind", "question", "answer", "answer"),
         ("source", "customer", "ada", "Ada"),
+        ("speaker", "Pat", "Ada", "ada"),
+        ("Author", "Pat", "Ada", "ada"),
         ("sender_id", "U7", "B2", "B2"),
         ("subtype", None, "bot_message", "bot_message"),
         ("visitor", "v7", None, ""),
@@ -120,6 +122,24 @@ def test_a_column_of_known_sides_may_have_any_name(read, wrap, column, user, bot
     assert read(wrap([*rows(column, user, bot), odd])).texts == REPLIES
 
 
+def test_a_chat_of_two_names_is_refused_until_one_is_chosen(read):
+    chat = {"messages": rows("speaker", "Pat", "Ada")}
+    with pytest.raises(InvalidInput, match=r"'Pat', 'Ada'.*--assistant"):
+        read([chat])
+    assert read([chat], assistants=["Ada"]).texts == REPLIES
+    late = read([{"messages": rows("role", "user", "bot")}] * 1000 + [chat])
+    assert (len(late.texts), ["--assistant" in each.problem for each in late.broken]) == (
+        2000,
+        [True],
+    )
+
+
+@pytest.mark.parametrize("options", [{"by_name": True}, {"columns": {"persona": "speaker"}}])
+def test_speakers_keep_their_names_for_a_caller_that_chooses_among_them(read, options):
+    result = read(rows("speaker", "Bo", "Ada"), **options)
+    assert [reply.persona for reply in result.replies] == ["Bo", "Ada"] * 2
+
+
 def test_other_columns_of_a_log_of_replies_are_no_sides(read):
     records = [
         {"text": f"Ahoy {n}", "user": f"u{n // 3}", "lang": "ende"[n // 6 * 2 :][:2], "ms": n}
@@ -144,7 +164,8 @@ def test_a_list_of_messages_under_any_key_is_never_joined(read, field):
 
 
 @pytest.mark.parametrize(
-    "cell", ["Human: Hi\n\nAssistant: Ahoy", json.dumps(rows("who", "pat", "ada"))]
+    "cell",
+    ["Human: Hi\n\nAssistant: Ahoy", json.dumps(rows("who", "pat", "ada")), TURNS, [TURNS[:2]]],
 )
 def test_a_cell_that_holds_both_sides_is_no_reply(read, cell):
     result = read([{"text": cell}])

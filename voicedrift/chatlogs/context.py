@@ -36,12 +36,18 @@ class UnknownLabel(InvalidInput):
     pass
 
 
+class UnknownSide(InvalidInput):
+    """The log has two sides, and does not say which is the assistant's."""
+
+
 class Context:
-    def __init__(self, columns: Columns, date_order: DateOrder | None, labelled: bool) -> None:
+    def __init__(
+        self, columns: Columns, date_order: DateOrder | None, labelled: bool, by_name: bool
+    ) -> None:
         self.columns = columns
         self.date_order = date_order
         self.dates = Dates(date_order)
-        self.labelled = labelled
+        self.labelled, self.by_name = labelled, by_name
         #: Whether the root runs of the file's traces hold its replies.
         self.roots_reply = False
         self._seen: Recent[bool] = Recent()

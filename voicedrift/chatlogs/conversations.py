@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from voicedrift import limits
-from voicedrift.chatlogs.context import Context
-from voicedrift.chatlogs.fields import Columns, Fields, name
+from voicedrift.chatlogs.context import Context, UnknownSide
+from voicedrift.chatlogs.fields import Columns, Fields, listed, name
 from voicedrift.chatlogs.json_records import structured
 from voicedrift.chatlogs.messages import (
     ASSISTANT,
@@ -28,17 +28,13 @@ from voicedrift.chatlogs.records import Broken, Replies
 
 NO_TEXT = "the message has no text under a known key; pass --column text=KEY"
 UNKNOWN_SPEAKER = "Messages of unknown speakers were skipped; --assistant NAME reads them"
-NAMED_SPEAKERS = (
-    "No speaker is marked as the assistant or the user, so each was read under its own name; "
-    "--assistant NAME reads only that one"
-)
 _INHERITED = {"conversation_id", "persona", "timestamp", "label", "drift", "model"}
 
 
 def read_conversation(items: list[Any], fields: Fields, position: str, context: Context) -> Replies:
     shared = inherited(fields, context)
     messages = [read_message(item, context.columns) for item in items]
-    messages = _with_named_speakers(messages, position, context)
+    messages = _with_named_speakers(messages, context)
     sharegpt = isinstance(items[0], dict) and "from" in items[0]
     context.formats["ShareGPT" if sharegpt else "chat messages"] = None
     replies = [index for index, message in enumerate(messages) if message.role == ASSISTANT]
@@ -150,15 +146,19 @@ def inherited(fields: Fields, context: Context) -> Fields:
     return found
 
 
-def _with_named_speakers(messages: list[Message], position: str, context: Context) -> list[Message]:
+def _with_named_speakers(messages: list[Message], context: Context) -> list[Message]:
     """Where nobody is called the assistant, the characters speak under their own names."""
     if OTHER not in [message.role for message in messages]:
         return messages
     sides = {side(message.fields, context.columns) or message.role for message in messages}
     if ASSISTANT in sides or context.columns.assistants:
         return messages
-    if USER not in sides:
-        context.note(NAMED_SPEAKERS, position)
+    names = {speaker_name(m.fields.get("role")) or "": None for m in messages if m.role == OTHER}
+    if USER not in sides and len(names) > 1 and not context.by_name:
+        raise UnknownSide(
+            f"{context.file} has a chat of {listed(names)}, and does not say which is the "
+            "assistant; pass --assistant NAME."
+        )
     return [
         with_content(ASSISTANT, {}, {**message.fields, "persona": speaker})
         if message.role == OTHER and (speaker := speaker_name(message.fields.get("role")))

@@ -133,7 +133,8 @@ def list_files(
     if not path.is_dir():
         check_unpacked_size(str(path), sum(file.size or 0 for file in logs))
     if not logs:
-        raise InvalidInput(f"{path} holds no {', '.join(sorted(_SUFFIXES))} file to read.")
+        kinds = ", ".join(sorted(_SUFFIXES))
+        raise InvalidInput(f"{path} holds no {kinds} file; --format reads files of any name.")
     skipped.update("other file" for _ in range(len(files) - len(logs)))
     return sorted(logs, key=lambda file: file.name)
 

@@ -10,14 +10,13 @@ from pathlib import Path
 from typing import Self
 
 from voicedrift.chatlogs import plain_text, tables
-from voicedrift.chatlogs.context import Context, UnknownLabel
+from voicedrift.chatlogs.context import Context, UnknownLabel, UnknownSide
 from voicedrift.chatlogs.fields import Columns, DateOrder, quoted
 from voicedrift.chatlogs.files import ByteStream, File, list_files, open_bytes, open_text
 from voicedrift.chatlogs.json_records import JsonDocument, read_json_lines
 from voicedrift.chatlogs.records import Broken, Record, Records, Replies
 from voicedrift.chatlogs.rows import no_such_column
-from voicedrift.chatlogs.shapes import Shapes, is_one_chat, unwrap
-from voicedrift.chatlogs.tables import read_parquet
+from voicedrift.chatlogs.shapes import Shapes, as_chat, is_one_chat, unwrap
 from voicedrift.errors import InvalidInput
 from voicedrift.text import storable
 
@@ -35,11 +34,13 @@ def open_log(
     encoding: str | None = None,
     date_order: DateOrder | None = None,
     labelled: bool = False,
+    by_name: bool = False,
 ) -> "Log":
     """Open a file, a folder, a zip archive, or "-" for standard input.
 
     `columns` maps a field to the user's column or dotted key, and `assistants` are the speakers
     or roles that mean the assistant. With `labelled`, a label that is not understood is an error.
+    With `by_name`, the caller picks among the speakers, so none need be known as the assistant.
     Raises InvalidInput or TooLarge.
     """
     if format not in (None, *FORMATS):
@@ -52,9 +53,8 @@ def open_log(
         raise InvalidInput(
             f"--encoding {quoted(encoding)} is not usable; try cp1252, cp1251 or utf-16-le."
         ) from error
-    return Log(
-        source, Context(Columns(columns, assistants), date_order, labelled), format, encoding
-    )
+    context = Context(Columns(columns, assistants), date_order, labelled, by_name)
+    return Log(source, context, format, encoding)
 
 
 class Log:
@@ -151,7 +151,7 @@ class Log:
             context.skipped["other file"] += 1
             return iter(())
         records = unwrap(records, context, document=container == "JSON")
-        head = _take_head(records, source)
+        head = as_chat(_take_head(records, source), context)
         shapes = Shapes(head, context)
         self._check_head(head, shapes)
         self._containers[container] = None
@@ -162,7 +162,7 @@ class Log:
         """Read the head on trial, to fail early and to learn its formats, dates and order."""
         context = self._context
         columns = Columns(context.columns.chosen, context.columns.assistants)
-        trial = Context(columns, context.date_order, context.labelled)
+        trial = Context(columns, context.date_order, context.labelled, context.by_name)
         trial.file, trial.prefix, trial.formats = context.file, context.prefix, context.formats
         replies = [reply for record in head for reply in shapes.read(record, trial)]
         context.dates, context.order.disorder = trial.dates, trial.order.disorder
@@ -176,7 +176,10 @@ class Log:
     def _read(self, records: Records, shapes: Shapes, source: ByteStream) -> Replies:
         context = self._context
         for record in records:
-            yield from shapes.read(record, context)
+            try:
+                yield from shapes.read(record, context)
+            except UnknownSide as error:  # In the head, it has refused the file.
+                yield Broken(context.prefix + record.position, str(error).removesuffix("."))
             del record  # Two large records must not be held at once.
         if source.damage:
             yield Broken(f"{context.prefix}end of file", source.damage)
@@ -204,7 +207,7 @@ def read_records(
 ) -> tuple[str, Records]:
     """The container's name in words, and its records."""
     if format == "parquet" or (not format and source.head.startswith(b"PAR1")):
-        return "Parquet", read_parquet(source, stack)
+        return "Parquet", tables.read_parquet(source, stack)
     if format == "xlsx" or (not format and source.head.startswith(b"PK\x03\x04")):
         return "Excel", tables.read_workbook(source, stack, context.columns, context.skipped)
     text, head = open_text(source, encoding)

@@ -62,14 +62,17 @@ _NO_ERROR = re.compile(r"none|ok|no error|-|\[]|\{}|-?\d*\.\d*[1-9]\d*", re.IGNO
 _FAILED_STATUS = re.compile(r"error|errored|failed|time[d _]*out|[45]\d\d(\.0)?", re.IGNORECASE)
 # What programs write in a reply's place. The group that matches says what it is.
 _NOT_PROSE = re.compile(
-    r"\s*+(?:(?P<empty>(?:NULL|[Nn]ull|None|nan|NaN|undefined|N/A|\\N|<NA>|#[A-Z/0]{3,6}[!?]?"
+    r"\s*+(?:(?P<empty>(?:NULL|[Nn]ull|None|nan|NaN|undefined|N/A|\\N|<NA>|\(null\)|#[A-Z/0]{3,6}[!?]?"
     r"|(?:\[object \w+\],?)++)\s*+\Z)"
-    r"|(?P<failed>\[ERROR\]|Traceback \(most recent call"
+    r"|(?P<failed>\[ERROR\]|Traceback \(most recent call|<(?s:.){0,200}<title>5\d\d "
+    r"|(?i:(?:[45]\d\d )?(?:(?:connection |internal server )?error|request timed out|bad gateway"
+    r"|service unavailable|too many requests))\.?\s*+\Z"
     r"|(?:[a-z_]++\.[\w.]{0,60}|API\w{0,20}|RateLimit|Timeout|Connection)(?:Error|Exception)[:(]"
     r"|(?i:(?:api )?error(?: code)?:.{0,40}(?:\b[45]\d\d\b|timed? ?out|rate.?limit)))"
     r"|(?P<graded>\[(?:PASS|FAIL)\] ?(?:\([\d.]+\) ?)?)"
     r"|(?P<repr>(?:AIMessage\w*|ChatCompletion\w*|Message|Response)\(\w+=|content=['\"]"
     r"|<[\w.]+ (?:object at 0x|\[\d{3}\]>))"
+    r"|(?P<objects>\[\w+Message\(\w+=|(?:Human|System|Tool)Message\()"
     r"|(?P<data>\{\s*['\"}]|\[\s*[]{'\"]|\"(?=.*\\)))"
 )
 _REPR_TEXT = re.compile(r"""\b(?:content|text)=((['"])(?:(?!\2)[^\\]|\\.)*+\2)""")
@@ -170,6 +173,8 @@ def with_content(role: str, item: dict[str, Any], fields: Fields) -> Message:
     """The message, with the role changed to the reason if it showed the user no reply."""
     if role == ASSISTANT and ("error" in fields or "status" in fields) and has_failed(fields):
         return Message(FAILED, "", fields)
+    if item.get("isThought"):  # Google AI Studio
+        return Message("reasoning", "", fields)
     content = fields.get("text")
     text = content if type(content) is str else visible_text(content)
     if not text:
@@ -215,7 +220,7 @@ def _unwrapped(found: re.Match[str], fields: Fields) -> Message:
             is_data = re.match(r"""\[?\s*\{\s*(['"])\w+\1:""", text)
             return Message(UNREADABLE if is_data else ASSISTANT, found.string, fields)
     else:
-        return Message(EMPTY if kind == "empty" else FAILED, "", fields)
+        return Message({"empty": EMPTY, "failed": FAILED}.get(str(kind), UNREADABLE), "", fields)
     if isinstance(value, dict):
         return _inner_message(value, fields)
     if isinstance(value, list) and not visible_text(value):

@@ -58,6 +58,7 @@ _MARKED_SIDE = re.compile(
     r"(?:\S*[^\w\s])?(?:(?P<user>user|human|customer)|(?P<bot>assistant|bot|ai))(?:[^\w\s]|$)", re.I
 )
 _COLOUR = re.compile(r"\x1b\[[\d;]{0,30}m")  # As in a chat saved from a terminal.
+_MARKED_ERROR = ("(This is an error message)", "(This is an error message)*")  # By LibreChat.
 _RULE = re.compile(r"-{3,}|={3,}|\*{3,}|_{3,}|")
 
 
@@ -243,4 +244,6 @@ def _turn(start: int, turn: dict[str, str], said: list[str]) -> Record | Broken:
     text = "".join(said).strip()
     if UNDECODED in text:
         return Broken(f"line {start}", NOT_DECODED)
+    if text.endswith(_MARKED_ERROR):
+        turn = turn | {"status": "error"}
     return Record(f"line {start}", {**turn, "text": text})

@@ -210,7 +210,7 @@ def _librechat(chat: Fields, position: str, context: Context) -> Replies:
     branch = last_branch(items, "messageId", "parentMessageId", context)
     messages = (
         with_content(
-            USER if item.get("isCreatedByUser") else ASSISTANT,
+            USER if flag(item.get("isCreatedByUser")) else ASSISTANT,
             item,
             USUAL.fields(item) | {"text": item.get("content") or item.get("text")},
         )
@@ -222,13 +222,19 @@ def _librechat(chat: Fields, position: str, context: Context) -> Replies:
 @product("Google AI Studio", "chunkedPrompt", lambda chat: at(chat, "chunkedPrompt", "chunks"))
 def _ai_studio(chat: Fields, position: str, context: Context) -> Replies:
     messages = (
-        said(
-            "reasoning" if chunk.get("isThought") else role_of(chunk.get("role")),
-            chunk.get("text") or chunk.get("parts"),
-            timestamp=chunk.get("createTime"),
-            error=chunk.get("errorMessage"),
+        with_content(
+            role_of(chunk.get("role")) or OTHER,
+            chunk,
+            {
+                # Its parts are the pieces in which it was streamed.
+                "text": chunk.get("text")
+                or "".join(map(visible_text, objects(chunk.get("parts")))),
+                "timestamp": chunk.get("createTime"),
+                "error": chunk.get("errorMessage"),
+            },
         )
         for chunk in objects(at(chat, "chunkedPrompt", "chunks"))
+        if chunk.keys() & {"text", "parts", "errorMessage"}  # Others are files, images or code.
     )
     yield from read_chat(
         messages, chat | {"model": at(chat, "runSettings", "model")}, position, context
@@ -281,7 +287,7 @@ _ACTIVITY_TYPE = re.compile(
 
 @product(
     "Bot Framework transcript",
-    "recipient conversation channelId",
+    "recipient conversation channelId valueType",
     lambda activity: (
         _ACTIVITY_TYPE.fullmatch(str(activity.get("type"))[:50])
         and (isinstance(activity.get("from"), dict) or activity["type"] != "message")
@@ -291,8 +297,9 @@ def _bot_framework(activity: Fields, position: str, context: Context) -> Replies
     fields = context.columns.fields(activity) | {"text": activity.get("text")}
     # Channels often state the role of only one end.
     opposite = {USER: ASSISTANT, ASSISTANT: USER}.get(role_of(activity.get("recipient")) or "")
-    role = side(fields, context.columns) or opposite
-    if activity["type"] != "message" or not fields["text"]:
+    numbered = {"0": ASSISTANT, "1": USER}.get(str(at(activity, "from", "role")))  # Copilot Studio
+    role = side(fields, context.columns) or opposite or numbered
+    if activity.get("type") not in ("message", "messageUpdate") or not fields["text"]:
         context.skipped["event or card"] += 1
     elif role:
         yield from read_in_turn(with_content(role, {}, fields), position, context)
@@ -300,8 +307,17 @@ def _bot_framework(activity: Fields, position: str, context: Context) -> Replies
         yield Broken(position, "its sender has no role; pass --assistant with the bot's name or id")
 
 
+@product("Copilot Studio transcripts", "conversationtranscriptid", lambda row: "content" in row)
+def _copilot_studio(row: Fields, position: str, context: Context) -> Replies:
+    chat = {"conversation": row["conversationtranscriptid"]}
+    if not (activities := objects(at(row, "content", "activities"))):
+        yield Broken(position, "its content has no activities, or is cut off")
+    for number, activity in enumerate(activities, 1):
+        yield from _bot_framework(chat | activity, f"{position}, activity {number}", context)
+
+
 def _is_rasa(record: Fields) -> bool:
-    kind = record.get("event") or record.get("type_name")
+    kind = record.get("event") or record.get("type_name") or at(record, "data", "event")
     # Apps add events of their own, but only the two sides' events have a text.
     return isinstance(kind, str) and bool(
         role_of(kind) or "text" not in USUAL.fields(record) or "value" in record
@@ -310,7 +326,7 @@ def _is_rasa(record: Fields) -> bool:
 
 @product("Rasa tracker", "sender_id", _is_rasa)
 def _rasa(record: Fields, position: str, context: Context) -> Replies:
-    # The SQL tracker store keeps each event as JSON in a column.
+    # The SQL tracker store and event broker keep each event as JSON in a column.
     event = record if "event" in record else record.get("data")
     role = role_of(at(event, "event"))
     if role and (text := at(event, "text") or USUAL.fields(record).get("text")):
@@ -521,4 +537,8 @@ def _otlp_value(value: Any) -> Any:
 def _bedrock(entry: Fields, position: str, context: Context) -> Replies:
     fields = context.columns.fields(entry) | {"metadata": entry.get("requestMetadata")}
     request, response = at(entry, "input", "inputBodyJson"), at(entry, "output", "outputBodyJson")
+    if isinstance(response, list):  # Streamed from InvokeModel.
+        events = (event.get("contentBlockDelta", event) for event in objects(response))
+        pieces = objects([at(event, "delta") or event for event in events])
+        response = "".join(visible_text(USUAL.fields(piece).get("text")) for piece in pieces)
     yield from read_call(request, response, fields, position, context)

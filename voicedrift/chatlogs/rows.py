@@ -8,8 +8,8 @@ from itertools import pairwise
 from typing import Any
 
 from voicedrift import limits
-from voicedrift.chatlogs.context import Context
-from voicedrift.chatlogs.conversations import NAMED_SPEAKERS, inherited, read_in_turn
+from voicedrift.chatlogs.context import Context, UnknownSide
+from voicedrift.chatlogs.conversations import inherited, read_in_turn
 from voicedrift.chatlogs.fields import (
     ASSISTANT_NAMES,
     CONTENT_NAMES,
@@ -68,10 +68,6 @@ BOTH_SIDES = (
 )
 
 
-class UnknownSide(InvalidInput):
-    """The log has two sides, and does not say which is the assistant's."""
-
-
 class Rows:
     """Reads the rows of one file, with the columns that its first rows point to."""
 
@@ -97,7 +93,6 @@ class Rows:
         speakers = Counter(speaker_name(fields.get("role")) for fields in found)
         #: Whether speakers go by their own names, since none is called the assistant.
         self._named = ASSISTANT not in roles and not given.assistants
-        self._unsure = self._named and USER not in roles and len(speakers) > 1
         # Beside a column of replies, a role such as "customer" describes whoever asked.
         self._has_roles = given.chosen.get("role") != "" and (
             ASSISTANT in roles
@@ -108,7 +103,11 @@ class Rows:
         are_codes = all(
             flag(each) is not None or normalize(str(each)) in _SIDE_VALUES for each in speakers
         )
-        if self._has_roles and self._unsure and are_codes:
+        # Names alone do not say who is a bot. A column of replies does, or the caller's choice.
+        is_cast = text in _REPLY or role == given.chosen.get("persona")
+        is_cast |= context.by_name and not any("persona" in fields for fields in found)
+        is_unsure = self._named and USER not in roles and len(speakers) > 1
+        if self._has_roles and is_unsure and (are_codes or not is_cast):
             raise _unknown_side(file, str(role), speakers)
         is_exchange = text in _TEXT - _MESSAGE or all(fields.get("prompt") for fields in found)
         if not (self._has_roles or is_exchange or "role" in given.chosen):
@@ -130,7 +129,7 @@ class Rows:
         if self._graded and str(fields.get("status")).lower() == "failed":
             del fields["status"]
         if self._has_roles:
-            message = with_content(self._role(fields, position, context), row, fields)
+            message = with_content(self._role(fields), row, fields)
         else:
             message = unattributed(row, fields)
         if message.role == BOTH_SIDES:
@@ -140,7 +139,7 @@ class Rows:
             return iter([Broken(position, f"it has no readable text under {column}")])
         return read_in_turn(message, position, context)
 
-    def _role(self, fields: Fields, position: str, context: Context) -> str:
+    def _role(self, fields: Fields) -> str:
         """The row's role. Names its persona in `fields`, if the speaker does."""
         role, speaker = side(fields, self._columns), fields.get("role")
         if not role and speaker is None and ("prompt" in fields or self._columns.is_assistant("")):
@@ -151,8 +150,6 @@ class Rows:
             fields["persona"] = speaker_name(speaker) if is_named else fields.get("name")
         if self._human_agent and normalize(str(speaker)) == "agent":
             return OTHER
-        if self._unsure:
-            context.note(NAMED_SPEAKERS, position)
         return role or (ASSISTANT if self._named and fields["persona"] else OTHER)
 
 
@@ -161,7 +158,7 @@ def unattributed(row: Fields, fields: Fields) -> Message:
     text = fields.get("text")
     if type(text) is not str or text.startswith("[{"):
         items = structured(text)
-        if isinstance(items, list) and sum(map(_is_message, items)) > 1:
+        if isinstance(items, list) and _holds_a_chat(items, row):
             return Message(BOTH_SIDES, "", fields)
     elif ":" in text[:26] and (label := _LABEL.match(text)):
         roles = [role_of(word) for word in _LABEL.findall(text)]
@@ -172,9 +169,12 @@ def unattributed(row: Fields, fields: Fields) -> Message:
     return with_content(ASSISTANT, row, fields)
 
 
-def _is_message(item: Any) -> bool:
-    """A part of one message has a type, or nothing but its text."""
-    return isinstance(item, dict) and len(item) > 1 and "type" not in item
+def _holds_a_chat(items: list[Any], row: Fields) -> bool:
+    """Whether a list is of pairs, bare lines or messages. A part has a type, or only its text."""
+    if all(type(item) is str for item in items):
+        return len(items) > 1 and _REPLY.isdisjoint(map(normalize, row))
+    messages = sum(type(item) is dict and len(item) > 1 and "type" not in item for item in items)
+    return messages > 1 or type(items[0]) is list
 
 
 def _cells(sample: list[Fields]) -> Cells:

@@ -5,14 +5,14 @@ from functools import partial
 from types import GeneratorType
 from typing import Any
 
-from voicedrift.chatlogs.context import Context
+from voicedrift.chatlogs.context import Context, UnknownSide
 from voicedrift.chatlogs.conversations import (
     inherited,
     read_call,
     read_conversation,
     response_format,
 )
-from voicedrift.chatlogs.fields import Fields, normalize, normalize_all
+from voicedrift.chatlogs.fields import USUAL, Fields, normalize, normalize_all
 from voicedrift.chatlogs.json_records import structured
 from voicedrift.chatlogs.messages import (
     ASSISTANT,
@@ -25,7 +25,7 @@ from voicedrift.chatlogs.messages import (
 )
 from voicedrift.chatlogs.products import PRODUCTS, Product
 from voicedrift.chatlogs.records import Broken, Record, Records, Replies
-from voicedrift.chatlogs.rows import BOTH_SIDES, Rows, UnknownSide, unattributed
+from voicedrift.chatlogs.rows import BOTH_SIDES, Rows, unattributed
 from voicedrift.errors import InvalidInput
 
 Reader = Callable[[str, Context], Replies]
@@ -101,6 +101,17 @@ def is_one_chat(record: Fields) -> bool:
     return bool((product := _product(record)) and not product.streams)
 
 
+def as_chat(head: list[Record | Broken], context: Context) -> list[Record | Broken]:
+    """LibreChat's CSV has a row for each message of one tree, so its rows are read together."""
+    rows = [each.value for each in head if isinstance(each, Record) and type(each.value) is dict]
+    is_tree = (
+        rows and len(rows) == len(head) and {"isCreatedByUser", "parentMessageId"} <= {*rows[0]}
+    )
+    if is_tree and not context.columns.chosen and "conversation_id" not in USUAL.fields(rows[0]):
+        return [Record("record 1", {"messages": rows})]
+    return head
+
+
 def _product(value: Any) -> Product | None:
     if isinstance(value, dict) and not _PRODUCT_KEYS.isdisjoint(value):
         for product in PRODUCTS:
@@ -119,6 +130,8 @@ def _chat_reader(value: Fields, fields: Fields, chosen: bool, context: Context) 
     if "role" in fields and not items:
         return None
     response = structured(text)
+    if response is not text and not chosen and (product := _product(response)):
+        return partial(_named, product.name, partial(product.read, response))  # As in CloudWatch.
     format = response_format(response)
     asked = items or (request and _messages_in(request, context))
     if asked and not format and ("text" not in fields or text is request):

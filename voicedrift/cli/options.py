@@ -57,13 +57,15 @@ log_options = together(
 )
 
 
-def open_with(path: str, options: dict[str, Any], *, labelled: bool = False) -> "Log":
+def open_with(
+    path: str, options: dict[str, Any], *, labelled: bool = False, by_name: bool = True
+) -> "Log":
     """Open a log as the `log_options` among a command's parameters say."""
     from voicedrift.chatlogs import open_log
 
     names = ("columns", "assistants", "format", "encoding", "date_order")
     chosen = {name: options[name] for name in names}
-    return open_log(path, labelled=labelled, **chosen)
+    return open_log(path, labelled=labelled, by_name=by_name, **chosen)
 
 
 def moment(_: click.Context, option: click.Parameter, value: str | None) -> float | None:

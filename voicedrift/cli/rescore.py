@@ -122,7 +122,7 @@ def _open(log: str | None, given: dict[str, Any]) -> "AbstractContextManager[Rep
     from voicedrift.runs.sources import StoredTraffic
 
     if log:
-        return open_with(log, given)
+        return open_with(log, given, by_name=bool(given["speakers"]))
     return nullcontext(StoredTraffic(given["persona"], given["since"] or 0))
 
 

@@ -65,6 +65,7 @@ async def rescore_log(
     options = parse(Options, shared | {"speakers": speakers})
     reading = upload.model_dump(include={"format", "encoding", "date_order"})
     reading |= {"columns": _pairs(upload.column), "assistants": upload.assistant}
+    reading["by_name"] = bool(speakers)
     with ExitStack() as held:
         held.enter_context(uploads.place())
         log = held.enter_context(await uploads.receive(request, upload.name, **reading))
