@@ -143,7 +143,7 @@ def check_work() -> Iterator[Finding]:
         yield Finding(
             "problem",
             f"Replies given up on: {failed:,}; see why with `voicedrift failures list`, "
-            "then run `voicedrift failures retry`.",
+            "then run `voicedrift failures retry`, or `dismiss`.",
         )
     if late:
         yield Finding(

@@ -16,10 +16,7 @@ router = access.router_for(access.AdminKey, "traffic")
 class Erasure(BaseModel):
     """A reply must meet every filter that is given. Null is refused, since it would widen that."""
 
-    model_config = ConfigDict(
-        extra="forbid",
-        json_schema_extra={"examples": [{"metadata": {"user_id": "u-1042"}, "dry_run": True}]},
-    )
+    model_config = ConfigDict(extra="forbid")
 
     older_than: Id = Field("", description="Such as `30d`, `12h` or `2026-01-31`.")
     persona: Id = ""
