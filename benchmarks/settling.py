@@ -20,9 +20,9 @@ def plain_replies():
     return [reply.text for reply in plain if reply.language == "en"]
 
 
-def settled(fingerprint, first):
+def settled(fingerprint, first, stored=True):
     traffic = settling.traffic_of(fingerprint, first)
-    return fingerprint.shifted(settling.shift_for(fingerprint.voice.scorer, traffic))
+    return settling.settled(fingerprint, traffic, first if stored else [])
 
 
 def flagged(fingerprint, replies):
@@ -52,7 +52,7 @@ def on_new_subjects(voice_set, voice, seed):
         flagged(before, later_own),
         flagged(after, later_own),
         flagged(after, later_others),
-        100 * after.voice.scorer.shift.strict,
+        100 * (after is before or after.voice.scorer.shift.strict),
         100 * alarms(after, later_own * 10),
     ]
 
@@ -76,8 +76,9 @@ def when_broken(fingerprint, replies):
     """The share that alerts once it has settled on them, and whether the persona alarms."""
     replies = random.Random(0).sample(replies, len(replies))
     first, later = replies[: settling.REPLIES], replies[settling.REPLIES :] or replies
-    after = settled(fingerprint, first)
-    return [flagged(fingerprint, later), flagged(after, later), 100 * alarms(after, first)]
+    after, textless = settled(fingerprint, first), settled(fingerprint, first, stored=False)
+    shares = [flagged(each, later) for each in (fingerprint, after, textless)]
+    return [*shares, 100 * alarms(after, first)]
 
 
 def report_broken(sets, bots):
@@ -95,7 +96,7 @@ def report_broken(sets, bots):
         plain = [when_broken(fingerprint, plain_replies()[::3]) for fingerprint, _ in voices]
         others = [when_broken(a, replies) for a, _ in voices for b, replies in voices if a is not b]
         rows.append([name, *tenths([*np.mean(plain, axis=0), *np.mean(others, axis=0)])])
-    figures = ("alerts as built", "once settled", "persona alarms")
+    figures = ("alerts as built", "once settled", "with no text stored", "persona alarms")
     headers = [
         f"{who}: {figure}" for who in ("plain assistant", "another voice") for figure in figures
     ]

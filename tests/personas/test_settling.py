@@ -77,6 +77,22 @@ def test_a_bot_that_is_broken_from_the_start_is_not_absorbed(configure, traffic)
     assert "another voice" in persona_queries.detail("moss").versions[1].note
 
 
+def test_a_look_alike_with_phrases_of_its_own_loosens_nothing(configure):
+    build(examples=voices.AT_LEISURE)
+    first = say(voices.LOOK_ALIKE[:60])
+    assert "nothing was loosened" in persona_queries.detail("moss").versions[1].note
+    assert drifted() == 1
+    assert [v.score for v in say(voices.LOOK_ALIKE[:60])] == [v.score for v in first]
+
+
+def test_required_wording_does_not_make_a_look_alike(configure):
+    notice = "Calls are recorded for training purposes under our privacy policy, available online."
+    build(examples=voices.AT_LEISURE)
+    persona_service.set_contract("moss", ContractChange(allow=[notice]))
+    say([f"{text} {notice}" for text in voices.AT_WORK[:60]])
+    assert alerting(voices.AT_WORK[60:]) <= 0.1
+
+
 def test_cosine_scoring_never_settles(configure):
     build(contract={"scoring": "cosine"}, examples=voices.AT_LEISURE)
     say(voices.AT_WORK)
@@ -121,6 +137,6 @@ def test_real_workers_settle_it_with_no_command(distributed):
 
 def test_a_rescore_on_new_subjects_says_so_and_names_the_cure(system):
     system.run("persona", "add", "moss", "--examples", system.write("a.jsonl", voices.AT_LEISURE))
-    for texts, told in ((voices.AT_WORK, True), (PLAIN, False)):
+    for texts, told in ((voices.AT_WORK, True), (PLAIN, False), (voices.LOOK_ALIKE, False)):
         shown = system.run("rescore", system.write("log.jsonl", texts), "--persona", "moss").stdout
         assert ("new subjects" in shown) == ("voicedrift calibrate moss" in shown) == told

@@ -84,3 +84,10 @@ _HARBOUR = re.findall(
 #: The same voice on two sets of subjects.
 AT_LEISURE = [_about(_GARDEN, seed) for seed in range(50)]
 AT_WORK = [_about(_HARBOUR, seed) for seed in range(90)]
+#: Another speaker, who opens, ends and punctuates alike but has other turns of phrase.
+LOOK_ALIKE = [
+    text.replace("you see, and the", "dear friend, with its").replace(
+        "and let it be", "so sleep well tonight"
+    )
+    for text in AT_WORK
+]

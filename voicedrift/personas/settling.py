@@ -10,10 +10,11 @@ from sqlmodel import Session, col, func, select, update
 from voicedrift.models import Persona, Reply, StoredFingerprint, Tally
 from voicedrift.models.base import table_of
 from voicedrift.models.database import reading, writing
-from voicedrift.personas import fingerprints
+from voicedrift.personas import contracts, fingerprints
 from voicedrift.voice import Fingerprint, settling
 from voicedrift.voice.calibration import DEFAULT_THRESHOLD
 from voicedrift.voice.episodes import PERSONA_WINDOW
+from voicedrift.voice.rules import without_allowed
 from voicedrift.voice.settling import FEWEST_DIFFERENT, REPLIES, Traffic
 
 _reply = table_of(Reply)
@@ -52,7 +53,7 @@ def provisional_scores(name: str) -> dict[str, float]:
         replies = _first_replies(db, waiting) if waiting else []
     if waiting is None or not replies:
         return {}
-    return _scores(_settled(fingerprints.load(waiting[0]), replies), replies)
+    return _scores(_settled(name, fingerprints.load(waiting[0]), replies), replies)
 
 
 def _first_replies(db: Session, fingerprint: Any) -> Sequence[Any]:
@@ -65,13 +66,23 @@ def _first_replies(db: Session, fingerprint: Any) -> Sequence[Any]:
     return db.exec(query.order_by(col(Reply.created_at)).limit(PERSONA_WINDOW)).all()
 
 
-def _settled(fingerprint: Fingerprint, replies: Sequence[Any]) -> Fingerprint:
-    different = list({reply.digest: reply.readings for reply in replies}.values())[:REPLIES]
+def _settled(name: str, fingerprint: Fingerprint, replies: Sequence[Any]) -> Fingerprint:
+    different = list({reply.digest: reply for reply in replies}.values())[:REPLIES]
     if len(different) < FEWEST_DIFFERENT:
         return fingerprint
-    return fingerprint.shifted(
-        settling.shift_for(fingerprint.voice.scorer, Traffic.from_rows(different))
-    )
+    traffic = Traffic.from_rows([reply.readings for reply in different])
+    return settling.settled(fingerprint, traffic, _texts(name, different))
+
+
+def _texts(name: str, replies: Sequence[Any]) -> list[str]:
+    """As they were scored. Empty unless all are stored, since those in recovery always are."""
+    query = select(Reply.draft).where(col(Reply.id).in_([reply.id for reply in replies]))
+    with reading() as db:
+        persona, drafts = db.get(Persona, name), db.exec(query).all()
+        if persona is None or not all(drafts):
+            return []
+        rules = contracts.contract_of(persona).rules
+    return [without_allowed(rules, str(draft)) for draft in drafts]
 
 
 def _scores(fingerprint: Fingerprint, replies: Sequence[Any]) -> dict[str, float]:
@@ -83,9 +94,10 @@ def _scores(fingerprint: Fingerprint, replies: Sequence[Any]) -> dict[str, float
 def _settle(name: str, fingerprint_id: str, replies: Sequence[Any]) -> None:
     with reading() as db:
         revision = db.scalar(select(Persona.revision).where(Persona.name == name))
-    settled = _settled(fingerprints.load(fingerprint_id, revision), replies)
+    built = fingerprints.load(fingerprint_id, revision)
+    settled = _settled(name, built, replies)
     scores = _scores(settled, replies)
-    note = _explain(settled, [reply.voice_score for reply in replies], list(scores.values()))
+    note = _explain(built, settled, replies, list(scores.values()))
     this = (col(StoredFingerprint.id) == fingerprint_id) & col(StoredFingerprint.settles)
     with writing() as db:
         persona = db.get(Persona, name, with_for_update=True)
@@ -104,12 +116,21 @@ def _settle(name: str, fingerprint_id: str, replies: Sequence[Any]) -> None:
         )
 
 
-def _explain(settled: Fingerprint, before: Sequence[float], after: Sequence[float]) -> str:
+def _explain(
+    built: Fingerprint, settled: Fingerprint, replies: Sequence[Any], after: Sequence[float]
+) -> str:
+    before = [reply.voice_score for reply in replies]
     was, now = (
         f"{sum(score > DEFAULT_THRESHOLD for score in scores) / len(scores):.0%}"
         for scores in (before, after)
     )
     rates = f"At {DEFAULT_THRESHOLD:.2f}, {was} of them alerted and {now} would now"
+    if settled is built:
+        return (
+            f"Its first {len(before):,} live replies keep repeating a few phrases and may be "
+            f"another voice's, so nothing was loosened. {was} of them alerted. If they were in "
+            "voice, run `voicedrift calibrate`."
+        )
     if settled.voice.scorer.shift.strict:
         return (
             f"Its first {len(before):,} live replies were in another voice, so unfamiliar wording "
