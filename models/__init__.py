@@ -4,6 +4,7 @@ from voicedrift.models.operations import ApiKey, ProviderUse
 from voicedrift.models.personas import Build, Member, Persona, PlainReply, StoredFingerprint
 from voicedrift.models.replies import Reply, ReplyRecord, Tally
 from voicedrift.models.runs import CachedDistance, Chunk, Run
+from voicedrift.models.sessions import Login, Memo
 from voicedrift.models.webhooks import Attempt, Delivery, Endpoint, Event
 
 __all__ = [
@@ -15,7 +16,9 @@ __all__ = [
     "Delivery",
     "Endpoint",
     "Event",
+    "Login",
     "Member",
+    "Memo",
     "Persona",
     "PlainReply",
     "ProviderUse",

@@ -33,13 +33,27 @@ class Page(BaseModel, Generic[Item]):
 
 
 def page(
-    db: Session, query: Any, order: tuple[Any, Any], paging: Paging, show: Callable[[Any], Item]
+    db: Session,
+    query: Any,
+    order: tuple[Any, Any],
+    paging: Paging,
+    show: Callable[[Any], Item],
+    *,
+    merged: bool = False,
 ) -> Page[Item]:
-    """`order` is an indexed time column, and the id that breaks its ties."""
+    """`order` is an indexed time column, and the id that breaks its ties.
+
+    A `merged` query reads several stretches of that index, as `IN` does. SQLite stops early in
+    each only if the index holds the whole order, so the page's oldest moment is found first.
+    """
     moment, row_id = order
     if paging.cursor:
         last_moment, last_id = _place(paging.cursor)
         query = query.where(moment <= last_moment, (moment < last_moment) | (row_id < last_id))
+    if merged:
+        moments = query.with_only_columns(moment).order_by(moment.desc())
+        if oldest := db.scalar(moments.offset(paging.limit).limit(1)):
+            query = query.where(moment >= oldest)
     found = db.exec(query.order_by(moment.desc(), row_id.desc()).limit(paging.limit + 1)).all()
     shown, cursor = found[: paging.limit], None
     if len(found) > paging.limit:

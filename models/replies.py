@@ -55,6 +55,8 @@ class ReplyRecord(Work):
     rewrite_distance: float | None = None
 
     reasons: list[str] | None = Field(default=None, sa_type=JSON(none_as_null=True))
+    #: A bit for each kind of reason, so that the indexes of alerts can answer that filter.
+    reason_kinds: int | None = None
     meta: dict[str, Any] | None = Field(default=None, sa_type=JSON(none_as_null=True))
     #: What the user said last before it.
     user_message: str | None = None
@@ -108,20 +110,18 @@ class Reply(ReplyRecord, table=True):
             "persona",
             where="conversation_id IS NOT NULL",
         ),
-        partial_index("voicedrift_reply_alert", "alerted_at", where="alerted_at IS NOT NULL"),
-        partial_index(
-            "voicedrift_reply_persona_alert",
-            "persona",
-            "alerted_at",
-            where="alerted_at IS NOT NULL",
-        ),
-        partial_index(
-            "voicedrift_reply_outcome", "outcome", "alerted_at", where="alerted_at IS NOT NULL"
+        *(
+            partial_index(name, *columns, "reason_kinds", where="alerted_at IS NOT NULL")
+            for name, columns in {
+                "voicedrift_reply_alert": ["alerted_at"],
+                "voicedrift_reply_persona_alert": ["persona", "alerted_at", "outcome"],
+                "voicedrift_reply_outcome": ["outcome", "alerted_at"],
+            }.items()
         ),
         partial_index("voicedrift_reply_due", "due_at", where="due_at IS NOT NULL"),
         partial_index("voicedrift_reply_watch", "watch_at", where="watch_at IS NOT NULL"),
         partial_index("voicedrift_reply_error", "created_at", where="error IS NOT NULL"),
-        partial_index("voicedrift_reply_label", "persona", where="label IS NOT NULL"),
+        partial_index("voicedrift_reply_label", "persona", "created_at", where="label IS NOT NULL"),
     )
 
 

@@ -17,6 +17,9 @@ class Event(Base, table=True):
         Index("voicedrift_event_persona", "persona", "created_at"),
         Index("voicedrift_event_conversation", "conversation_id", "persona"),
         Index("voicedrift_event_reply", "reply_id"),
+        partial_index(
+            "voicedrift_event_episode", "persona", "type", "created_at", where="reply_id IS NULL"
+        ),
     )
 
     #: Derived from what happened, so that the same thing cannot be announced twice.
@@ -26,6 +29,9 @@ class Event(Base, table=True):
     persona: str | None = None
     conversation_id: str | None = None
     reply_id: str | None = None
+    #: Of a persona's drift: when its first reply was said, and the first back in voice.
+    started_at: float | None = None
+    ended_at: float | None = None
     #: Never holds reply text.
     data: dict[str, Any] = Field(sa_type=JSON)
 

@@ -3,11 +3,19 @@
 from celery import chord
 
 from voicedrift.broker.queues import BULK
-from voicedrift.broker.sending import about
+from voicedrift.broker.sending import about, or_leave_to_sweep
 from voicedrift.errors import WorkFailed
 from voicedrift.personas import builds, members, reducer
 from voicedrift.tasks.app import app, task
 from voicedrift.tasks.webhooks import deliver_webhooks
+
+
+def start_build(build_id: str) -> builds.BuildStatus:
+    """Publish a stored build, for a caller that does not wait for it."""
+    build = builds.status(build_id)
+    with or_leave_to_sweep():
+        build_fingerprint.apply_async((build_id,), argsrepr=about(build.persona, build_id))
+    return build
 
 
 @task(BULK)

@@ -3,7 +3,7 @@
 import pytest
 from alembic import command
 from alembic.config import Config
-from sqlalchemy import inspect
+from sqlalchemy import MetaData, Table, inspect
 from sqlalchemy.exc import IntegrityError
 
 from tests.runs.steps import numbered, rescore
@@ -79,14 +79,16 @@ def test_the_migration_deletes_orphans_and_keeps_all_else(db):
         config.set_main_option("script_location", str(schema.MIGRATIONS))
         command.upgrade(config, "0002")
         for row in parents + family("kept", "kept") + family("orphan", "gone"):
-            connection.execute(table_of(type(row)).insert(), row.model_dump())
+            table = Table(row.__tablename__, MetaData(), autoload_with=connection)
+            connection.execute(table.insert(), row.model_dump(include=set(table.c.keys())))
         before = indexes(connection)
     for row in family("kept", "kept"):
         assert [each.model_dump(exclude={"created_at"}) for each in services.rows(type(row))] == [
             row.model_dump(exclude={"created_at"})
         ]
     with reading() as session:
-        assert indexes(session.connection()) == before
+        after = indexes(session.connection())
+    assert all(after[row.__tablename__] == before[row.__tablename__] for row in family("", ""))
 
     for orphan in family("orphan", "gone"):
         with pytest.raises(IntegrityError, match=r"(?i)foreign key"), writing() as session:

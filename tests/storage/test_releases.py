@@ -14,11 +14,12 @@ from safetensors.numpy import load, save
 from tests.support import voices
 from tests.support.services import answer, rows
 from voicedrift.errors import IdConflict
-from voicedrift.models import StoredFingerprint
+from voicedrift.models import Reply, StoredFingerprint
 from voicedrift.operations import keys
 from voicedrift.personas import builds, fingerprints
 from voicedrift.personas import queries as persona_queries
 from voicedrift.replies import queries as reply_queries
+from voicedrift.replies.reason_kinds import bits
 from voicedrift.runs import queries as run_queries
 from voicedrift.voice import FORMAT_VERSION, Fingerprint
 from voicedrift.webhooks import service as webhook_service
@@ -82,6 +83,12 @@ def test_everything_else_is_still_there(released):
     ] == ["unknown_persona"]
     assert [endpoint.pending for endpoint in webhook_service.infos()] == [1]
     assert [key.name for key in keys.infos()] == ["chatbot"]
+
+
+def test_stored_alerts_can_be_filtered_by_their_reasons(released):
+    alerts = rows(Reply, Reply.outcome != "shipped")
+    assert [one.reason_kinds for one in alerts] == [bits(one.reasons) for one in alerts]
+    assert all(one.reason_kinds for one in alerts)
 
 
 def test_a_stored_reply_is_recognised_when_it_is_sent_again(released):

@@ -8,6 +8,7 @@ from tests.support import voices
 from tests.support.servers import RedisServer
 from tests.support.system import System
 from tests.support.vendors import VendorServer
+from tests.web import visiting
 from tests.web.serving import Server
 
 
@@ -46,3 +47,9 @@ def api(request):
 def persona(api):
     """A new persona with no traffic."""
     return api.add_persona(f"moss-{uuid.uuid4().hex[:8]}")
+
+
+@pytest.fixture
+def admin(configure):
+    """Signed in to a dashboard in this process. Ask for `db` first."""
+    return visiting.signed_in()

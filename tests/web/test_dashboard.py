@@ -1,178 +1,52 @@
-"""The dashboard's pages and guards, on stored verdicts from the real scorer."""
+"""What the dashboard's pages show, on stored verdicts from the real scorer."""
 
 import html
 import re
 import time
+from datetime import UTC, datetime
 
 import pytest
 from click.testing import CliRunner
-from fastapi.testclient import TestClient
 
 from tests.support import voices
-from tests.support.services import answer, change, rows
+from tests.support.services import answer, change, request, rows
+from tests.web.visiting import reply_ids, signed_in, words
 from voicedrift.cli.persona import show
-from voicedrift.models import ApiKey, Event, Persona, Reply, Tally
+from voicedrift.errors import ProviderRejected
+from voicedrift.models import Persona, Reply, Tally
 from voicedrift.models.database import writing
-from voicedrift.operations import keys
-from voicedrift.personas import calibration
-from voicedrift.replies import slow_drift, trends
-from voicedrift.web.app import create_app
-from voicedrift.web.dashboard import sessions
+from voicedrift.operations import purge
+from voicedrift.personas import service as persona_service
+from voicedrift.replies import reason_kinds, scoring, slow_drift, store, trends
+from voicedrift.schemas import ContractChange
+from voicedrift.web.dashboard.rendering import date_and_time
 
-PAGES = [
-    "/",
-    "/alerts",
-    "/failures",
-    "/personas/moss",
-    "/personas/moss/try",
-    "/personas/moss/threshold",
-    "/conversation?persona=moss&id=c",
-]
-FORMS = ["/label?id=r", "/failures", "/personas/moss/try", "/sign-out"]
+NOON = datetime(2026, 3, 14, 12, tzinfo=UTC).timestamp()
 
 
-class Visitor(TestClient):
-    def __init__(self):
-        super().__init__(create_app())
-
-    def submit(self, action, page="/", **fields):
-        token = re.search(r'name="token" value="(\w+)"', self.get(page).text)[1]
-        return self.post(action, data={"token": token, **fields})
-
-    def sign_in(self, key, action="/sign-in"):
-        return self.submit(action, "/sign-in", key=key)
-
-    def read(self, path):
-        response = self.get(path)
-        assert response.status_code == 200, response.text
-        return words(response)
+def say(texts, **fields):
+    scoring.score([request(text, **fields) for text in texts])
+    while slow_drift.watch(wait=False)[1]:
+        pass
 
 
-def words(response):
-    return " ".join(html.unescape(re.sub("<[^>]*>", " ", response.text)).split())
+def move(reply_id, moment):
+    change(Reply, Reply.id == reply_id, created_at=moment)
+    change(Reply, Reply.id == reply_id, Reply.outcome != "shipped", alerted_at=moment)
 
 
-def new_key(scope="admin"):
-    return keys.create(keys.NewKey(name="test", scope=scope))
-
-
-@pytest.fixture
-def visitor(configure):
-    return Visitor()
-
-
-@pytest.fixture
-def admin(visitor):
-    assert visitor.sign_in(new_key().key).status_code == 200
-    return visitor
-
-
-def test_every_page_asks_for_a_key_and_shows_nothing(visitor, add_persona):
-    add_persona()
-    answer(voices.DRAFT, conversation_id="c")
-    for response in [*map(visitor.get, PAGES), *map(visitor.post, FORMS)]:
-        assert response.status_code == 401
-        assert "Admin key" in response.text and "unopened" not in response.text
-
-
-def test_only_an_admin_key_signs_in(visitor):
-    assert "unknown or has been revoked" in visitor.sign_in("vd_wrong").text
-    assert "Use an admin key" in visitor.sign_in(new_key("score").key).text
-    assert visitor.get("/").status_code == 401
-    assert visitor.sign_in(f" {new_key().key}\n").status_code == 200
-    assert visitor.get("/docs").status_code == 200
-
-
-def test_the_cookie_hides_the_key_and_opens_another_server(db, visitor):
-    key = new_key().key
-    header = visitor.sign_in(key).history[0].headers["set-cookie"]
-    assert "HttpOnly" in header and "SameSite=lax" in header and "Max-Age=43200" in header
-    assert key not in header and keys.digest(key) not in header
-    other = Visitor()
-    other.cookies = visitor.cookies
-    assert other.get("/").status_code == 200
-    assert other.get("/v1/personas").status_code == 401
-
-
-def test_the_cookie_is_secure_behind_https(visitor):
-    visitor.get("/sign-in")
-    token = sessions.form_token(visitor.cookies[sessions.VISITOR_COOKIE])
-    form, origin = {"key": new_key().key, "token": token}, {"origin": "https://testserver"}
-    response = visitor.post("/sign-in", data=form, headers=origin, follow_redirects=False)
-    assert "Secure" in response.headers["set-cookie"]
-
-
-def test_a_session_ends_with_its_key(admin):
-    keys.revoke(rows(ApiKey)[0].id)
-    assert admin.get("/").status_code == 401
-
-
-def test_a_session_ends_when_the_configured_key_changes(configure, visitor):
-    configure(VOICEDRIFT_API_KEY="the-first-key-of-this-server")
-    assert visitor.sign_in("the-first-key-of-this-server").status_code == 200
-    configure(VOICEDRIFT_API_KEY="the-second-key-of-this-server")
-    assert visitor.get("/").status_code == 401
-
-
-def test_the_server_ends_a_session_that_the_browser_kept_too_long(admin, monkeypatch):
-    cookie = {"cookie": f"{sessions.COOKIE}={admin.cookies[sessions.COOKIE]}"}
-    assert admin.get("/", headers=cookie).status_code == 200
-    later = time.time() + sessions.SECONDS + 2
-    monkeypatch.setattr(time, "time", lambda: later)
-    assert admin.get("/", headers=cookie).status_code == 401
-
-
-def test_a_damaged_cookie_is_no_session(admin):
-    cookie = admin.cookies[sessions.COOKIE]
-    for damaged in [
-        "",
-        ".",
-        cookie[:-8],
-        cookie.partition(".")[0],
-        f"x{cookie}",
-        f"{cookie[:20]}é",
-    ]:
-        header = f"{sessions.COOKIE}={damaged}".encode()
-        assert admin.get("/", headers={"cookie": header}).status_code == 401
-
-
-def test_signing_out_ends_the_visit(admin):
-    assert "Admin key" in admin.submit("/sign-out").text
-    assert admin.get("/").status_code == 401
-
-
-@pytest.mark.parametrize("target", ["//testserver/x", "/\\x", "http://testserver/x", "/%09/x"])
-def test_sign_in_leads_only_to_a_path_of_this_site(visitor, target):
-    response = visitor.sign_in(new_key().key, f"/sign-in?next={target}")
-    assert response.history[0].headers["location"] == "/"
-
-
-def test_a_form_needs_the_token_of_its_own_session(admin, add_persona):
-    add_persona()
-    answer(voices.DRAFT, id="r")
-    key = new_key().key
-    others = re.search(r'name="token" value="(\w+)"', Visitor().sign_in(key).text)[1]
-    for action in [*FORMS, "/sign-in"]:
-        for token in [{}, {"token": others}, {"token": "é"}]:
-            response = admin.post(action, data={"voice": "in", "text": "Hi", "key": key} | token)
-            assert response.status_code == 403, action
-    assert rows(Reply)[0].label is None
-
-
-def test_pages_allow_no_script_and_are_not_cached(admin):
-    for path in ["/", "/personas/nobody"]:
-        headers = admin.get(path).headers
-        assert "default-src 'none'" in headers["content-security-policy"]
-        assert "frame-ancestors 'none'" in headers["content-security-policy"]
-        assert headers["cache-control"] == "no-store"
+def states(visitor, name="moss"):
+    """The state on the overview, and in each period of the persona's page."""
+    paths = ["/", f"/personas/{name}", f"/personas/{name}?period=quarter"]
+    badge = rf'<bdi>{name}</bdi>.*?class="badge[^>]*>(.*?)<'
+    return {re.search(badge, visitor.get(path).text, re.S)[1] for path in paths}
 
 
 def test_empty_pages_say_what_to_do_next(db, admin, add_persona):
-    assert "voicedrift persona add" in admin.read("/")
+    assert "at least 20 replies in that voice" in admin.read("/")
     add_persona("old moss")
     for path in ["/", "/personas/old moss", "/personas/old moss/threshold"]:
-        assert "voicedrift score 'old moss'" in admin.read(path)
-    assert "--action block" in admin.read("/alerts?show=blocked")
+        assert "Client().check('old moss', text)" in admin.read(path)
 
 
 @pytest.mark.parametrize(
@@ -183,6 +57,12 @@ def test_empty_pages_say_what_to_do_next(db, admin, add_persona):
         ("/personas/moss?period=ever", 422, "period is not valid"),
         ("/personas/moss/threshold?threshold=nan", 422, "threshold is not valid"),
         ("/personas/moss/threshold?threshold=2", 422, "threshold is not valid"),
+        ("/nope", 404, "There is no page at this address"),
+        ("/label", 405, "There is no page at this address"),
+        ("/reply?id=%00", 404, "There is no reply"),
+        ("/logs/%00", 404, "There is no run"),
+        ("/alerts?since=yesterday", 422, "since is not valid"),
+        ("/alerts?reason=odd", 422, "reason is not valid"),
         ("/alerts?cursor=x", 422, "cursor is not valid"),
         ("/conversation?persona=moss", 422, "id is not valid"),
         ("/conversation?persona=moss&id=%00", 404, "has no verdict in conversation"),
@@ -191,9 +71,20 @@ def test_empty_pages_say_what_to_do_next(db, admin, add_persona):
 )
 def test_a_bad_address_gets_a_page_that_names_the_cause(admin, add_persona, path, status, message):
     add_persona()
-    response = admin.get(path)
+    response = admin.get(path, headers={"accept": "text/html"})
     assert (response.status_code, response.headers["content-type"][:9]) == (status, "text/html")
     assert message in words(response)
+
+
+def test_the_list_of_personas_and_a_removed_one_are_pages(admin, add_persona):
+    add_persona()
+    answer(voices.DRAFT, id="r")
+    assert "Add a persona" in admin.read("/personas")
+    persona_service.remove("moss")
+    for part in ["", "/review", "/threshold", "/contract", "/try"]:
+        assert "moss was removed" in admin.read(f"/personas/moss{part}")
+    assert reply_ids(admin.follow(admin.get("/personas/moss"), "Read its replies")) == ["r"]
+    assert admin.get("/v1/nope").json()["error"]["code"] == "not_found"
 
 
 def test_rates_count_drafts_and_leave_out_what_was_not_judged(db, llm, admin, add_persona):
@@ -221,34 +112,188 @@ def test_tallies_fall_into_their_steps(db):
     assert trends.by_persona(span)["moss"].replies == 2434
 
 
-def test_many_personas_are_paged_and_searched_with_the_drifting_first(admin):
+def test_many_personas_are_paged_and_searched_with_the_worst_first(admin):
     with writing() as session:
         session.add_all(Persona(name=f"bot-{number:04}") for number in range(1000))
-    change(Persona, Persona.name == "bot-0777", drifting_since=time.time())
-    first = re.findall(r"bot-\d+", admin.read("/").partition("No replies")[0])
+        session.add(Tally(persona="bot-0777", hour=time.time() // 3600, replies=9, alerts=9))
+    first = re.findall(r"bot-\d+", admin.read("/"))
     assert (len(first), first[0]) == (25, "bot-0777")
     assert "bot-0999" in admin.read("/?page=99")
     assert "bot-0512" in admin.read("/?find=BOT-051")
     assert "No fingerprint" in admin.read("/personas/bot-0001")
 
 
-def test_slow_drift_shows_on_the_persona_and_its_conversation(db, admin, add_persona):
+def test_slow_drift_shows_on_the_persona_and_leads_to_its_replies(db, admin, add_persona):
     add_persona()
     for turn, text in enumerate([*voices.IN_VOICE, *voices.OFF_VOICE * 15]):
-        answer(text, conversation_id="c", turn=turn)
+        answer(text, id=f"r{turn}", conversation_id="c", turn=turn)
     slow_drift.watch(wait=False)
-    persona = admin.read("/personas/moss")
-    assert "Drifting" in persona and "Conversation c slid out of voice" in persona
-    assert re.search("starts here Turn [345] ", admin.read("/conversation?persona=moss&id=c"))
+    page = admin.get("/personas/moss")
+    assert states(admin) == {"Drifting"}
+    assert reply_ids(admin.follow(page, "Drifting since"))[0] == f"r{turn}"
+    conversation = admin.follow(page, "Conversation c")
+    first = re.search(r'starts here.*?id="(\w+)".*?Turn [234]<', conversation.text, re.S)
+    assert f'#{first[1]}">Conversation' in page.text
 
 
-def test_a_persona_that_alerts_often_is_not_called_steady(admin, add_persona):
-    for name, alerts in [("calm", 10), ("noisy", 40)]:
+def test_a_drift_that_is_over_is_shown_from_when_to_when(db, admin, add_persona):
+    add_persona()
+    say(voices.EXAMPLES, timestamp=NOON - 3600)
+    say(voices.OFF_VOICE * 15, timestamp=NOON)
+    assert "Drifting since 14 Mar 2026, 12:00 UTC" in admin.read("/personas/moss")
+    say(voices.EXAMPLES * 2, timestamp=NOON + 86_400)
+    say(voices.OFF_VOICE * 15, timestamp=NOON + 2 * 86_400)
+    page = admin.read("/personas/moss")
+    assert "Drifted from 14 Mar 2026, 12:00 UTC to 15 Mar 2026, 12:00 UTC" in page
+    assert "Drifting since 16 Mar 2026, 12:00 UTC" in page
+
+
+def test_every_episode_can_be_reached(db, admin, add_persona):
+    add_persona()
+    for number in range(55):
+        say(voices.OFF_VOICE, conversation_id=f"c{number}")
+    first = admin.follow(admin.get("/personas/moss"), "All 55")
+    listed = words(first) + words(admin.follow(first, "Older"))
+    assert sorted(map(int, re.findall(r"Conversation c(\d+)", listed))) == list(range(55))
+
+
+@pytest.mark.parametrize(
+    ("threshold", "judged", "alerts", "state"),
+    [
+        (0.3, 100, 6, "Steady"),
+        (0.3, 100, 20, "Many alerts"),
+        (0.2, 100, 15, "Steady"),
+        (0.2, 100, 20, "Many alerts"),
+        (0.3, 10, 2, "Few replies"),
+    ],
+)
+def test_every_page_gives_one_state(admin, add_persona, threshold, judged, alerts, state):
+    add_persona(threshold=threshold)
+    hour = int(time.time() // 3600)
+    with writing() as session:
+        session.add(Tally(persona="moss", hour=hour, replies=judged, judged=judged, alerts=alerts))
+        session.add(Tally(persona="moss", hour=hour - 48, replies=9000, judged=9000))
+    assert states(admin) == {state}
+
+
+def test_a_drift_ends_when_the_persona_falls_silent(db, admin, add_persona):
+    add_persona()
+    say(voices.OFF_VOICE * 15)
+    then = time.time() - 3 * 86_400
+    change(Reply, created_at=then)
+    change(Tally, hour=Tally.hour - 72)
+    assert states(admin) == {"Idle"}
+    slow_drift.watch()
+    assert rows(Persona)[0].drifting_since is None
+    assert f"to {date_and_time(datetime.fromtimestamp(then, UTC))}" in admin.read("/personas/moss")
+    say(voices.OFF_VOICE)
+    assert states(admin) == {"Drifting"} and "Drifted from" not in admin.read("/personas/moss")
+
+
+@pytest.mark.parametrize("selection", [{"persona": "moss"}, {"conversation": "c"}])
+def test_a_drift_ends_when_its_replies_are_purged(db, admin, add_persona, selection):
+    add_persona()
+    say(voices.EXAMPLES)
+    say(voices.OFF_VOICE * 15, conversation_id="c")
+    assert states(admin) == {"Drifting"}
+    purge.purge(purge.Selection(**selection), rewrite=False)
+    assert "Drifting" not in states(admin) and rows(Persona)[0].drifting_since is None
+
+
+def test_a_charts_bar_has_a_date_and_leads_to_its_replies(db, admin, add_persona):
+    add_persona()
+    for name in ("earlier", "within", "later"):
+        answer(voices.DRAFT, id=name)
+    start = (time.time() // 21_600 - 4) * 21_600
+    for name, moment in [("earlier", start - 1), ("within", start), ("later", start + 21_600)]:
+        move(name, moment)
+    change(Tally, hour=start // 3600)
+    chart = admin.get("/personas/moss").text.split("<svg")[1]
+    address, label = re.search(r'<a href="(.*?)".*?<title>(.*?): ', chart).groups()
+    assert label == time.strftime("%d %b %H:%M", time.gmtime(start)).lstrip("0")
+    assert reply_ids(admin.get(html.unescape(address))) == ["within"]
+
+
+def test_the_feed_is_filtered_by_persona_outcome_reason_and_dates(db, admin, add_persona):
+    add_persona("moss")
+    add_persona("fern", action="block")
+    persona_service.set_contract("fern", ContractChange(forbid=["packets"]))
+    said = [(voices.IN_VOICE[0], "moss"), (voices.DRAFT, "moss"), (voices.DRAFT, "fern")]
+    for day, (text, name) in enumerate(said):
+        answer(text, name, id=f"r{day}")
+        move(f"r{day}", NOON + day * 86_400)
+    for query, expected in {
+        "": ["r2", "r1"],
+        "persona=&show=all&reason=&since=&until=": ["r2", "r1", "r0"],
+        "persona=moss": ["r1"],
+        "show=shipped": ["r0"],
+        "show=blocked&persona=fern": ["r2"],
+        "show=blocked&persona=moss": [],
+        "reason=assistant": ["r2", "r1"],
+        "reason=rule&show=all": ["r2"],
+        "reason=therapy": [],
+        "show=all&since=2026-03-15&until=2026-03-15": ["r1"],
+        "show=all&until=2026-03-15T12:00": ["r0"],
+    }.items():
+        assert reply_ids(admin.get(f"/alerts?{query}")) == expected, query
+
+
+def test_every_reason_that_the_scorer_gives_is_of_a_kind(add_persona):
+    add_persona()
+    odd = [
+        "WOW!!! SO GOOD!!! 🎉🎉🎉 yes!!!",
+        "As an AI, I have no garden.",
+        "- a list\n- of things\n" * 40,
+    ]
+    texts = [*voices.OFF_VOICE, *odd]
+    reasons = [reason for text in texts for reason in answer(text).reasons]
+    change(Persona, scoring="cosine", threshold=0, rules={"no_emoji": True})
+    reasons += answer(odd[0]).reasons
+    assert [reason for reason in reasons if not reason_kinds.bits([reason])] == []
+    assert reason_kinds.bits(reasons).bit_count() >= 6
+
+
+def test_a_limited_key_pages_through_its_personas_even_removed_ones(db, add_persona):
+    for name in ("a-1", "a-2", "b"):
         add_persona(name)
-        with writing() as session:
-            hour = int(time.time() // 3600)
-            session.add(Tally(persona=name, hour=hour, replies=100, judged=100, alerts=alerts))
-    assert re.search("noisy Many alerts .* calm Steady", admin.read("/"))
+    for number in range(60):
+        answer(voices.DRAFT, ["a-1", "a-2", "b"][number % 3], id=number)
+        move(str(number), NOON + number // 12)
+    persona_service.remove("a-2")
+    visitor = signed_in("review", ["a-*"])
+    first = visitor.get("/alerts")
+    seen = reply_ids(first) + reply_ids(visitor.follow(first, "Older"))
+    assert sorted(map(int, seen)) == [number for number in range(60) if number % 3 < 2]
+
+
+def test_a_reply_or_conversation_is_found_by_its_id(db, admin, add_persona):
+    add_persona("moss", threshold=0.25)
+    add_persona("fern")
+    answer(voices.DRAFT, id="r/1", conversation_id="c", metadata={"model": "m-2", "tags": ["é"]})
+    change(Persona, threshold=0.5)
+    page = admin.read("/find?id= r/1 ")
+    assert "Id r/1" in page and "Threshold then 0.25" in page and 'model m-2 tags ["é"]' in page
+    assert admin.get("/find?id=c").url.path == "/conversation"
+    answer(voices.DRAFT, "fern", conversation_id="c")
+    assert "A conversation of fern A conversation of moss" in admin.read("/find?id=c")
+    assert "Nothing has the id r" in admin.read("/find?id=r")
+
+
+def test_a_conversation_has_both_sides_its_own_turn_numbers_and_its_failure(db, admin, add_persona):
+    add_persona()
+
+    def turn(number):
+        asked = [{"role": "user", "content": f"Question {number}?"}]
+        return request(voices.DRAFT, conversation_id="c", turn=number, messages=asked)
+
+    scoring.score([turn(11), turn(7)])
+    with writing() as session:
+        store.write(session.connection(), [scoring.failure(turn(9).reply, ProviderRejected("No."))])
+    page = admin.read("/conversation?persona=moss&id=c")
+    assert re.findall(r"Turn (\d+).*?User Question (\d+)", page) == [
+        (n, n) for n in ("7", "9", "11")
+    ]
+    assert re.search(f"Turn 9 Failed .*{re.escape(voices.DRAFT)} No. Turn 11", page)
 
 
 def test_a_long_conversation_opens_at_the_reply_asked_for(admin, add_persona):
@@ -268,65 +313,19 @@ def test_the_feed_pages_through_every_alert(db, admin, add_persona):
     assert sorted(map(int, re.findall(r"alert-(\d+)", seen))) == list(range(30))
 
 
-def test_trying_a_reply_stores_nothing_and_calls_no_llm(llm, admin, add_persona):
-    add_persona(action="auto_recover")
-    text = voices.OFF_VOICE[1]
-    page = words(admin.submit("/personas/moss/try", text=text.replace("\n", "\r\n")))
-    assert "Too short to judge" in admin.submit("/personas/moss/try", text="Okay!").text
-    assert rows(Reply) == rows(Tally) == rows(Event) == llm.requests == []
-    change(Persona, action="warn")
-    live = answer(text)
-    assert f"{live.score:.2f} Off voice" in page and live.reasons[0] in page
-
-
-def test_a_tried_reply_may_reach_the_limit_and_is_kept_when_over_it(admin, add_persona):
-    add_persona()
-    assert admin.submit("/personas/moss/try", text="🌱" * 100_000).status_code == 200
-    response = admin.submit("/personas/moss/try", text="a" * 100_001)
-    assert response.status_code == 413 and "a" * 100_001 in response.text
-
-
-def test_the_preview_counts_what_another_threshold_would_flag(db, admin, add_persona, monkeypatch):
-    monkeypatch.setattr(trends, "PREVIEW_VERDICTS", 4)
-    add_persona()
-    for number, score in enumerate([0.9, 0.1, 0.2, 0.25, 0.6]):
-        answer(voices.EXAMPLES[number], id=number)
-        change(Reply, Reply.id == str(number), voice_score=score, distance=1.2, label=score < 0.25)
-    page = admin.read("/personas/moss/threshold?threshold=0.2")
-    assert "At 0.20, 2 of the latest 4 judged replies would alert (50.0%)" in page
-    assert "1 more than at 0.30" in page and "persona set moss --threshold 0.2" in page
-    assert "In force 1 25.0% 1 of 2 0 of 2" in page
-    assert f"would start alerting 0.25 {voices.EXAMPLES[3]}" in page
-    change(Persona, scoring="cosine")
-    assert "4 of the latest 4" in admin.read("/personas/moss/threshold")
-
-
-def test_labels_feed_calibration_and_can_be_undone(db, admin, add_persona):
-    add_persona()
-    answer(voices.DRAFT, id="r")
-    for voice, label in [("in", True), ("off", False), ("unsure", None)]:
-        assert admin.submit("/label?id=r", voice=voice).status_code == 200
-        assert [reply.label for reply in calibration.stored("moss").samples] == [label]
-
-
-def test_failed_replies_are_announced_and_can_be_retried(db, admin):
-    answer(voices.DRAFT, persona="nobody")
-    assert "1 reply has failed" in admin.read("/")
-    assert "No persona is named 'nobody'" in admin.read("/failures")
-    admin.submit("/failures")
-    assert rows(Reply)[0].state == "pending" and "has failed" not in admin.read("/")
-
-
 def test_verdicts_without_text_still_show(configure, admin, add_persona):
     configure(VOICEDRIFT_STORE_TEXT="false")
     add_persona()
-    answer(voices.DRAFT, conversation_id="c")
-    assert not any("unopened" in admin.read(path) for path in PAGES)
+    asked = [{"role": "user", "content": "They are unopened."}]
+    answer(voices.DRAFT, id="r", conversation_id="c", messages=asked)
+    paths = ["/", "/reply?id=r", "/conversation?persona=moss&id=c", "/personas/moss/threshold"]
+    assert not any("unopened" in admin.read(path) for path in paths)
+    assert "nothing to review" in admin.submit("/personas/moss/review").text
     assert "The text is not stored" in admin.read("/alerts")
 
 
 def test_a_bug_in_a_page_is_logged_without_the_text_it_quotes(admin, monkeypatch, caplog):
-    def trouble():
+    def trouble(reach):
         raise ValueError(voices.DRAFT)
 
     monkeypatch.setattr(trends, "trouble", trouble)

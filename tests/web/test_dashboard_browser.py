@@ -29,7 +29,7 @@ def server(embedded_api):
 def signed_in(server):
     with chromium() as page:
         page.goto(f"{server.url}/personas/{in_path(NAME)}?period=day")
-        page.get_by_label("Admin key").fill(server.key)
+        page.get_by_label("Key").fill(server.key)
         page.get_by_role("button", name="Sign in").click()
         expect(page.get_by_role("link", name="24 hours")).to_have_attribute("aria-current", "page")
         yield page
@@ -54,7 +54,7 @@ def open_tab(page, name):
 
 def open_conversation(page):
     open_tab(page, "Alerts")
-    page.get_by_role("link", name="Conversation").first.click()
+    page.get_by_role("link", name="Conversation", exact=True).first.click()
     expect(page.get_by_role("article")).to_have_count(5)
     page.wait_for_load_state()
     return page.get_by_role("article")
@@ -98,10 +98,20 @@ def test_a_label_is_stored_and_a_second_press_undoes_it(page, server):
 def test_a_reply_can_be_tried_and_stays_in_the_box(page):
     open_tab(page, "Try a reply")
     for text, result in [(f"\n{MARKUP}", "Off voice"), (voices.IN_VOICE[0], "In voice")]:
-        page.get_by_role("textbox").fill(text)
+        page.get_by_role("textbox", name="Paste one").fill(text)
         page.get_by_role("button", name="Score it").click()
         expect(page.get_by_label("Result")).to_contain_text(result)
-        expect(page.get_by_role("textbox")).to_have_value(text)
+        expect(page.get_by_role("textbox", name="Paste one")).to_have_value(text)
+
+
+def test_back_and_reload_show_a_tried_reply_without_posting_it_again(page):
+    open_tab(page, "Try a reply")
+    page.get_by_role("textbox", name="Paste one").fill(voices.DRAFT)
+    page.get_by_role("button", name="Score it").click()
+    open_tab(page, "Trends")
+    for response in (page.go_back(), page.reload()):
+        assert response is None or response.request.method == "GET"
+        expect(page.get_by_label("Result")).to_contain_text("Off voice")
 
 
 def test_a_threshold_can_be_previewed(page):

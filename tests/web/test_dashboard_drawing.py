@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from voicedrift.voice.calibration import bin_scores
 from voicedrift.web import charts
-from voicedrift.web.filters import marked, percent
+from voicedrift.web.filters import isolated, marked, percent
 
 scores = st.floats(0, 1)
 labels = st.text("<>&\"'%sא a")
@@ -37,7 +37,9 @@ def test_a_quoted_phrase_is_found_as_it_was_written(text, phrase, expected):
     assert marked(text, [f"says “{phrase}”"]) == expected
 
 
-@given(st.lists(st.builds(charts.Point, labels, st.none() | scores, labels)), scores, labels)
+@given(
+    st.lists(st.builds(charts.Point, labels, st.none() | scores, labels, labels)), scores, labels
+)
 def test_series_draw_every_value_inside_the_chart(points, threshold, title):
     line = ElementTree.fromstring(charts.score_series(points, threshold, title=title))
     bars = ElementTree.fromstring(charts.rate_series(points, title=title))
@@ -48,6 +50,12 @@ def test_series_draw_every_value_inside_the_chart(points, threshold, title):
             assert 0 <= float(shape.get(y).rstrip("%")) <= 100
             assert shape.findtext("title").startswith(point.label)
     assert len(line.findall("circle[@class='dot over']")) == sum(p.value > threshold for p in drawn)
+
+
+@given(st.text('“”", <אa'))
+def test_isolating_changes_no_text(reason):
+    bare = re.sub("</?bdi>", "", str(isolated(reason)))
+    assert "<" not in bare and html.unescape(bare) == reason
 
 
 def test_a_score_on_the_threshold_is_drawn_under_it():

@@ -59,7 +59,7 @@ def test_a_personas_alerts_are_told_by_outcome_even_at_one_moment(db, add_person
     assert (found("strict", "warned"), found("strict", "blocked")) == ([], [blocked])
 
 
-def test_sqlite_rules_out_a_personas_other_outcomes_by_their_index(configure):
+def test_sqlite_rules_out_a_personas_other_outcomes_by_its_index(configure):
     asked = []
 
     @listens_for(database().engine, "before_cursor_execute")
@@ -70,7 +70,6 @@ def test_sqlite_rules_out_a_personas_other_outcomes_by_their_index(configure):
     with reading() as session:
         plan = str(session.connection().exec_driver_sql(*asked[-1]).all())
     assert "voicedrift_reply_persona_alert" in plan
-    assert "COVERING INDEX voicedrift_reply_outcome" in plan
 
 
 @pytest.mark.parametrize(

@@ -76,11 +76,13 @@ def _serve(port: int) -> None:
     from voicedrift.cli import stand_ins
     from voicedrift.cli.serve import run_server
     from voicedrift.web import server
-    from voicedrift.web.dashboard import show_banner
 
     server.listen(_HOST, port).close()  # If the port is taken, say so before the wait.
     scripts = stand_ins.scripts()
     with stand_ins.ScriptedLlm(scripts[PERSONA].rewrites):
+        # Only now, since importing the pages reads the settings.
+        from voicedrift.web.dashboard import show_banner
+
         say(f"Fingerprinting {', '.join(scripts)}, and scoring a week of their traffic…")
         for name, script in scripts.items():
             _build(

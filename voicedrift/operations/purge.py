@@ -16,6 +16,7 @@ from voicedrift.models.base import table_of
 from voicedrift.models.database import database, reading, writing
 from voicedrift.models.selection import IS_SETTLED, Selection
 from voicedrift.personas.lessons import Lessons
+from voicedrift.replies import slow_drift
 from voicedrift.runs import service as run_service
 from voicedrift.runs.removal import Removal
 
@@ -75,6 +76,7 @@ def purge(selection: Selection, *, rewrite: bool = True) -> Purged:
     except InvalidInput:  # All else is purged.
         _rewrite_files(rewrite)
         raise
+    slow_drift.look_again()
     return Purged(**deleted, awaiting=_awaiting(selection), overwritten=_rewrite_files(rewrite))
 
 

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from pydantic import BaseModel, Field
 from sqlmodel import col, select
 
@@ -16,8 +15,9 @@ from voicedrift.personas import contracts, fingerprints, measurement
 from voicedrift.personas.contracts import Snapshot
 from voicedrift.personas.samples import group_of
 from voicedrift.voice import Sample
-from voicedrift.voice.learning import learn
+from voicedrift.voice.learning import Mask, learn
 from voicedrift.voice.rules import without_allowed
+from voicedrift.voice.terms import Floats
 
 #: How many of a log's replies are looked at.
 REPLIES = 2000
@@ -127,11 +127,14 @@ def calibrate(name: str, log: Log) -> Calibration:
 
     own, off = (judged & [one.label is label for one in samples] for label in (True, False))
     alerts_before, alerts_after = before > snapshot.threshold, after > snapshot.threshold
-    only_alerts = np.array(log.alerted or alerts_before)[own | off].all()
+    alerted = np.array(log.alerted or alerts_before)
+    only_alerts = alerted[own | off].all()
     if off.any() and only_alerts:
         notes.append(_ONLY_ALERTS)
     measurable = own.any() and off.any() and not only_alerts
-    table = _table(after[own], after[off], _THRESHOLDS[snapshot.scoring]) if measurable else []
+    stands_for = _weights(alerted, judged, own | off)
+    thresholds = _THRESHOLDS[snapshot.scoring] if measurable else ()
+    table = [_row(each, after > each, own * stands_for, off * stands_for) for each in thresholds]
     best = max(
         table, key=lambda row: (row.f1, -abs(row.threshold - snapshot.threshold)), default=None
     )
@@ -170,18 +173,21 @@ def _distances(snapshot: Snapshot, samples: Sequence[Sample]) -> list[float]:
     return distances
 
 
-def _table(
-    own: NDArray[np.float64], off: NDArray[np.float64], thresholds: Sequence[float]
-) -> list[ThresholdRow]:
-    rows = []
-    for threshold in thresholds:
-        caught, false = int((off > threshold).sum()), int((own > threshold).sum())
-        rows.append(
-            ThresholdRow(
-                threshold=threshold,
-                precision=caught / max(caught + false, 1),
-                recall=caught / len(off),
-                f1=2 * caught / (caught + false + len(off)),
-            )
-        )
-    return rows
+def _weights(alerted: Mask, judged: Mask, labelled: Mask) -> Floats:
+    """How many replies each label stands for. People label alerts far more often than traffic
+    has them, which would hide the misses and favour a high threshold."""
+    weights = np.zeros(len(judged))
+    for kind in (alerted, ~alerted):
+        weights[kind & labelled] = (kind & judged).sum() / max((kind & labelled).sum(), 1)
+    return weights
+
+
+def _row(threshold: float, alerts: Mask, own: Floats, off: Floats) -> ThresholdRow:
+    """`own` and `off` weigh the replies with each label, and are zero elsewhere."""
+    caught, false = off[alerts].sum(), own[alerts].sum()
+    return ThresholdRow(
+        threshold=threshold,
+        precision=caught / max(caught + false, 1),
+        recall=caught / off.sum(),
+        f1=2 * caught / (caught + false + off.sum()),
+    )

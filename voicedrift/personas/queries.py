@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 from sqlalchemy.orm import defer
-from sqlmodel import col, func, select
+from sqlmodel import Session, col, func, select
 
 from voicedrift import limits
 from voicedrift.errors import Conflict, VoicedriftError
@@ -23,6 +23,7 @@ class Version(BaseModel):
     version: int
     created_at: datetime
     origin: str = Field(description="`build`, `settling`, `calibration` or `refit`.")
+    replaced: int | None = Field(description="The version that a rollback from it returns to.")
     note: str | None
     settles: bool = Field(description="Whether it still waits for its first live replies.")
     embedder: str
@@ -70,15 +71,34 @@ def summaries(reach: Reach = EVERY_PERSONA) -> list[PersonaSummary]:
     return [PersonaSummary(**_summary(*row)) for row in sorted(rows, key=lambda row: row[0].name)]
 
 
-def detail(name: str) -> PersonaDetail:
+def names(reach: Reach) -> list[str]:
+    with reading() as db:
+        return sorted(db.exec(select(Persona.name).where(reach.covers(Persona.name))))
+
+
+def versions(name: str) -> list[Version]:
+    with reading() as db:
+        return _versions(_stored(db, name))
+
+
+def _stored(db: Session, name: str) -> dict[str, StoredFingerprint]:
     bulky: Any = StoredFingerprint.data
-    versions = select(StoredFingerprint).where(StoredFingerprint.persona == name)
+    query = select(StoredFingerprint).where(StoredFingerprint.persona == name)
+    found = db.exec(query.options(defer(bulky)).order_by(col(StoredFingerprint.version)))
+    return {row.id: row for row in found}
+
+
+def _versions(by_id: dict[str, StoredFingerprint]) -> list[Version]:
+    numbers: dict[str | None, int] = {key: row.version for key, row in by_id.items()}
+    return [Version(**vars(row), replaced=numbers.get(row.previous_id)) for row in by_id.values()]
+
+
+def detail(name: str) -> PersonaDetail:
     with reading() as db:
         persona = db.get(Persona, name)
         if persona is None:
             raise contracts.unknown(name)
-        stored = db.exec(versions.options(defer(bulky)).order_by(col(StoredFingerprint.version)))
-        by_id = {row.id: row for row in stored}
+        by_id = _stored(db, name)
         last = builds.latest(db, name)
         sums = select(func.sum(Tally.recoveries), func.sum(Tally.recovered))
         recoveries, recovered = db.exec(sums.where(Tally.persona == name)).one()
@@ -89,7 +109,7 @@ def detail(name: str) -> PersonaDetail:
         **_summary(persona, active.version if active else None),
         health=health,
         recent=recent,
-        versions=[Version.model_validate(row, from_attributes=True) for row in by_id.values()],
+        versions=_versions(by_id),
         last_build=builds.status(last.id) if last else None,
         recoveries=recoveries or 0,
         recovery_rate=recovered / recoveries if recoveries else None,

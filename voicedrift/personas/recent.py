@@ -9,8 +9,8 @@ from voicedrift.models.database import reading
 from voicedrift.personas import contracts, measurement
 
 _REPLIES, _CHARS = 500, 200_000
-#: Twice the ceiling of the default threshold, on enough replies to tell.
-_MANY, _FEWEST_ALERTS = 0.10, 5
+#: With fewer, a high rate tells nothing.
+FEWEST_ALERTS = 5
 
 
 class RecentTraffic(BaseModel):
@@ -21,6 +21,11 @@ class RecentTraffic(BaseModel):
     alert_rate: float | None = None
     false_alarms: int = Field(0, description="Those alerts that a person labelled in voice.")
     warnings: list[str] = []
+
+
+def high_rate(threshold: float) -> float:
+    """Twice what the default threshold flags in voice. A strict one is meant to flag more."""
+    return 0.2 if threshold < 0.3 else 0.1
 
 
 def recent_traffic(name: str) -> RecentTraffic:
@@ -51,10 +56,7 @@ def recent_traffic(name: str) -> RecentTraffic:
         alert_rate=len(labels) / len(judged),
         false_alarms=labels.count(True),
     )
-    # A strict threshold is meant to flag more.
-    if len(labels) >= max(
-        _FEWEST_ALERTS, (2 if snapshot.threshold < 0.3 else 1) * _MANY * len(judged)
-    ):
+    if len(labels) >= max(FEWEST_ALERTS, high_rate(snapshot.threshold) * len(judged)):
         recent.warnings.append(
             f"{recent.alert_rate:.0%} of its latest {recent.judged:,} replies alert. Either the "
             "bot is drifting or these are false alarms: read some, label them, and calibrate."

@@ -2,11 +2,13 @@
 
 import random
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from voicedrift.chatlogs import Broken, LoggedReply
+from voicedrift import limits
+from voicedrift.chatlogs import Broken, Card, LoggedReply
 from voicedrift.errors import InvalidInput
+from voicedrift.schemas import Sources, parse
 
 
 @dataclass
@@ -28,6 +30,26 @@ class Reservoir:
 
 def group_of(reply: LoggedReply) -> str | None:
     return reply.conversation_id or (reply.prompt or "")[:500] or None
+
+
+def sources_of(
+    prompt: str | None,
+    card: Card | None,
+    replies: Sequence[LoggedReply],
+    contrast: Sequence[str] = (),
+    sample_prompts: Sequence[str] | None = None,
+) -> Sources:
+    """What a build takes of them. A reply that is labelled off voice serves as contrast."""
+    examples: list[object] = [{"text": line} for line in card.speech] if card else []
+    examples += [{"text": r.text, "group": group_of(r)} for r in replies if r.label is not False]
+    others = [*(reply.text for reply in replies if reply.label is False), *contrast]
+    sources = {
+        "prompt": card.prompt if card else prompt,
+        "examples": examples[-limits.EXAMPLES :] or None,
+        "contrast": others[-limits.EXAMPLES :] or None,
+        "sample_prompts": sample_prompts and sample_prompts[: limits.EXAMPLES],
+    }
+    return parse(Sources, sources)
 
 
 def sample(

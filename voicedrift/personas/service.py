@@ -24,6 +24,27 @@ def set_contract(name: str, change: ContractChange) -> ContractInForce:
     return ContractInForce(**dict(contracts.contract_of(persona)), recent=recent_traffic(name))
 
 
+def replace_contract(name: str, whole: ContractChange) -> ContractInForce:
+    """`whole` has every phrase that is to stay. What it leaves as it is still follows the
+    workspace's defaults, if it did."""
+    with reading() as db:
+        now = contracts.snapshot_of(db, name)
+    same = {
+        key: None for key in ("threshold", "action") if getattr(whole, key) == getattr(now, key)
+    }
+    kept = {phrase.casefold() for phrase in (*whole.forbid, *whole.allow)}
+    drop = [old for old in (*now.rules.forbid, *now.rules.allow) if old.casefold() not in kept]
+    return set_contract(name, whole.model_copy(update=same | {"drop": drop}))
+
+
+def set_threshold(name: str, threshold: float | None) -> tuple[float | None, Contract]:
+    """None follows the workspace's default. Also returns what sets it back."""
+    with writing() as db:
+        persona = fingerprints.lock_persona(db, name)
+        before, persona.threshold = persona.threshold, threshold
+    return before, contracts.contract_of(persona)
+
+
 def _unlearn_allowed(name: str) -> None:
     """A fingerprint that has learnt the required wording would miss it in every reply."""
     with reading() as db:

@@ -1,22 +1,27 @@
 """Stored verdicts as an operator reads them: with their text, filtered, and in conversations."""
 
+from collections.abc import Collection
 from datetime import datetime
 from typing import Any, Literal, get_args
 
 from pydantic import BaseModel, Field
 from sqlalchemy.orm import aliased
-from sqlmodel import case, col, func, select, tuple_
+from sqlmodel import col, func, select, tuple_
 
 from voicedrift.errors import NotFound
 from voicedrift.models import Event, Reply
-from voicedrift.models.database import database, reading
+from voicedrift.models.database import reading
 from voicedrift.models.pagination import Page, Paging, page
 from voicedrift.models.reach import EVERY_PERSONA, Reach
 from voicedrift.replies import slow_drift, store
-from voicedrift.schemas import Id, Moment, Outcome, Verdict
+from voicedrift.replies.reason_kinds import KINDS, ReasonKind
+from voicedrift.schemas import Id, Moment, Outcome, Submission, Verdict
 from voicedrift.text import storable
 
 EpisodeType = Literal["conversation.drifted", "persona.drifted"]
+
+# What lets a query of events use the small index of episodes.
+_NOT_AN_ALERT = col(Event.reply_id).is_(None)
 
 
 class Transcript(Verdict):
@@ -31,6 +36,10 @@ class Transcript(Verdict):
     said_at: datetime
     created_at: datetime
 
+    @property
+    def draft_score(self) -> float:
+        return self.score if self.original_score is None else self.original_score
+
 
 class Undecided(BaseModel):
     """An accepted reply with no verdict: still on its way, or given up on."""
@@ -43,6 +52,17 @@ class Undecided(BaseModel):
     error: str | None
 
 
+class Unscored(Undecided):
+    """The same, with what is stored of the reply itself."""
+
+    conversation_id: str | None
+    turn: int | None
+    said_at: datetime
+    user_message: str | None
+    draft: str | None
+    metadata: dict[str, Any]
+
+
 class Episode(BaseModel):
     """A conversation or persona that slid out of voice over several replies."""
 
@@ -51,6 +71,8 @@ class Episode(BaseModel):
     created_at: datetime
     persona: str
     conversation_id: str | None
+    started_at: datetime | None = Field(description="Of a persona's: when its drift began.")
+    ended_at: datetime | None = Field(description="Of a persona's: null while it lasts.")
     data: dict[str, Any]
 
 
@@ -72,6 +94,7 @@ class Filter(Paging):
 
 class VerdictFilter(Filter):
     outcome: Outcome | None = None
+    reason: ReasonKind | None = Field(None, description="Only alerts with a reason of this kind.")
 
 
 class EpisodeFilter(Filter):
@@ -91,7 +114,7 @@ def find(
 
 def verdicts(wanted: VerdictFilter, reach: Reach = EVERY_PERSONA) -> Page[Transcript]:
     # Every other outcome is an alert, and those have smaller indexes of their own.
-    if wanted.outcome not in (None, "shipped"):
+    if wanted.reason or wanted.outcome not in (None, "shipped"):
         return alerts(wanted, reach)
     return _transcripts(select(Reply), col(Reply.created_at), wanted, reach)
 
@@ -103,52 +126,57 @@ def alerts(wanted: VerdictFilter, reach: Reach = EVERY_PERSONA) -> Page[Transcri
 
 
 def _transcripts(query: Any, moment: Any, wanted: VerdictFilter, reach: Reach) -> Page[Transcript]:
-    fits: Any = col(Reply.state) == "done"
+    query = query.where(Reply.state == "done")
     if wanted.outcome:
-        fits &= col(Reply.outcome) == wanted.outcome
-        narrowed = wanted.persona or wanted.conversation_id
-        if narrowed and moment is Reply.alerted_at and database().is_sqlite:
-            fits = case((_outcome_at_same_moment(wanted.outcome), fits))
-    return _page(query.where(fits), Reply, moment, wanted, reach, _transcript)
-
-
-def _outcome_at_same_moment(outcome: Outcome) -> Any:
-    """SQLite takes one index for a table, so it would read each of a persona's alerts to learn its
-    outcome. Asked first, the index of outcomes rules most of them out unread."""
-    other = aliased(Reply)
-    same = select(other.alerted_at).where(other.alerted_at == Reply.alerted_at)
-    return same.where(other.outcome == outcome).exists()
+        # With a persona, its index has the outcome too, and far fewer rows.
+        narrowed = wanted.persona or wanted.conversation_id or reach.limited
+        outcome = _unindexed(Reply.outcome) if narrowed else Reply.outcome
+        query = query.where(outcome == wanted.outcome)
+    if wanted.reason:
+        query = query.where(col(Reply.reason_kinds).op("&")(KINDS[wanted.reason].bit) != 0)
+    return _page(query, Reply, moment, wanted, reach, _transcript)
 
 
 def episodes(wanted: EpisodeFilter, reach: Reach = EVERY_PERSONA) -> Page[Episode]:
     types = [wanted.type] if wanted.type else get_args(EpisodeType)
     query = select(Event).where(col(Event.type).in_(types))
+    if (wanted.persona or reach.limited) and not wanted.conversation_id:
+        query = query.where(_NOT_AN_ALERT)
     return _page(
         query, Event, col(Event.created_at), wanted, reach, lambda row: Episode(**row.model_dump())
     )
 
 
+def count_episodes(persona: str) -> dict[str, int]:
+    """By type."""
+    query = select(Event.type, func.count()).group_by(Event.type)
+    query = query.where(Event.persona == persona, col(Event.type).in_(get_args(EpisodeType)))
+    with reading() as db:
+        return dict(db.exec(query.where(_NOT_AN_ALERT)).all())
+
+
 def failures(wanted: Filter, reach: Reach = EVERY_PERSONA) -> Page[Undecided]:
     """Replies that were given up on."""
     query = select(Reply).where(col(Reply.error).is_not(None), Reply.state == "failed")
-    if wanted.persona:
-        reach.require(wanted.persona)
-        query = query.where(_unindexed(Reply.persona) == wanted.persona)
-    rest = wanted.model_copy(update={"persona": None})
+    order = col(Reply.created_at)
     return _page(
-        query, Reply, col(Reply.created_at), rest, reach, lambda r: Undecided(**r.model_dump())
+        query, Reply, order, wanted, reach, lambda r: Undecided(**r.model_dump()), few=True
     )
 
 
 def _page(
-    query: Any, model: Any, moment: Any, wanted: Filter, reach: Reach, show: Any
+    query: Any, model: Any, moment: Any, wanted: Filter, reach: Reach, show: Any, few: bool = False
 ) -> Page[Any]:
+    """`few` says that the query has an index of its own, smaller than a persona's."""
+    few = few or wanted.conversation_id is not None
+    persona = _unindexed(model.persona) if few else model.persona
+    merged = reach.limited and not (few or wanted.persona)
     if wanted.persona:
         reach.require(wanted.persona)
-        persona = _unindexed(model.persona) if wanted.conversation_id else model.persona
         query = query.where(persona == wanted.persona)
     else:
-        query = query.where(reach.covers(_unindexed(model.persona)))
+        # By name, or a quiet persona's few replies would be sought among everyone's.
+        query = query.where(persona.in_(_names(reach)) if merged else reach.covers(persona))
     if wanted.conversation_id:
         query = query.where(model.conversation_id == wanted.conversation_id)
     if wanted.since:
@@ -156,12 +184,21 @@ def _page(
     if wanted.until:
         query = query.where(moment < wanted.until.timestamp())
     with reading() as db:
-        return page(db, query, (moment, model.id), wanted, show)
+        return page(db, query, (moment, model.id), wanted, show, merged=merged)
 
 
-def _unindexed(persona: Any) -> Any:
-    """Or SQLite would walk all of a persona's replies, though another index has far fewer."""
-    return persona + ""
+def _names(reach: Reach) -> list[str]:
+    """The personas in reach that have replies, removed ones too. One index seek finds each."""
+    found = select(func.min(Reply.persona).label("name")).cte(recursive=True)
+    following = select(func.min(Reply.persona)).where(Reply.persona > found.c.name)
+    found = found.union_all(select(following.scalar_subquery()).where(found.c.name.is_not(None)))
+    with reading() as db:
+        return list(db.exec(select(found.c.name).where(reach.covers(found.c.name))))
+
+
+def _unindexed(column: Any) -> Any:
+    """Or SQLite would take that column's index, though another has far fewer rows."""
+    return column + ""
 
 
 def conversations(wanted: Filter, reach: Reach = EVERY_PERSONA) -> Page[Conversation]:
@@ -198,18 +235,50 @@ def _summaries(ids: set[str]) -> dict[tuple[str, str], Conversation]:
         return {(row.persona, row.id): Conversation(**row._asdict()) for row in found}
 
 
-def conversation(persona: str, conversation_id: str) -> list[Transcript]:
-    """Its verdicts, in the order they were said."""
+def turns(persona: str, conversation_id: str) -> list[Transcript | Unscored]:
+    """A conversation's replies in the order they were said, with or without a verdict."""
     query = select(Reply).where(
-        Reply.conversation_id == storable(conversation_id),
-        Reply.persona == storable(persona),
-        Reply.state == "done",
+        Reply.conversation_id == storable(conversation_id), Reply.persona == storable(persona)
     )
     with reading() as db:
         found = db.exec(query).all()
     if not found:
-        raise NotFound(f"Persona {persona!r} has no verdict in conversation {conversation_id!r}.")
-    return [_transcript(reply) for reply in slow_drift.in_order(found)]
+        raise _no_conversation(persona, conversation_id)
+    return [_in_full(reply) for reply in slow_drift.in_order(found)]
+
+
+def conversation(persona: str, conversation_id: str) -> list[Transcript]:
+    """Its verdicts, in the order they were said."""
+    decided = [one for one in turns(persona, conversation_id) if isinstance(one, Transcript)]
+    if not decided:
+        raise _no_conversation(persona, conversation_id)
+    return decided
+
+
+def _no_conversation(persona: str, conversation_id: str) -> NotFound:
+    return NotFound(f"Persona {persona!r} has no verdict in conversation {conversation_id!r}.")
+
+
+def personas_in(conversation_id: str, reach: Reach) -> list[str]:
+    """Those that have a conversation of this id."""
+    query = select(Reply.persona).where(Reply.conversation_id == storable(conversation_id))
+    with reading() as db:
+        return sorted(name for name in db.exec(query.distinct()) if name in reach)
+
+
+def stored(reply_id: str, reach: Reach) -> Transcript | Unscored:
+    with reading() as db:
+        reply = db.get(Reply, storable(reply_id))
+    if reply is None or reply.persona not in reach:
+        raise NotFound(f"There is no reply {reply_id!r}; it may have been purged.")
+    return _in_full(reply)
+
+
+def transcripts(persona: str, reply_ids: Collection[str]) -> dict[str, Transcript]:
+    """Those of the ids that the persona has a verdict on."""
+    query = select(Reply).where(col(Reply.id).in_(reply_ids), Reply.state == "done")
+    with reading() as db:
+        return {one.id: _transcript(one) for one in db.exec(query) if one.persona == persona}
 
 
 def transcript(reply_id: str, reach: Reach = EVERY_PERSONA) -> Transcript:
@@ -223,6 +292,13 @@ def transcript(reply_id: str, reach: Reach = EVERY_PERSONA) -> Transcript:
 def is_decided(reply_id: str, reach: Reach) -> Any:
     done = (col(Reply.id) == storable(reply_id)) & (col(Reply.state) == "done")
     return done & reach.covers(_unindexed(Reply.persona))
+
+
+def _in_full(reply: Reply) -> Transcript | Unscored:
+    if reply.state == "done":
+        return _transcript(reply)
+    draft = reply.submission and Submission.model_validate_json(reply.submission).text
+    return Unscored(**reply.model_dump() | {"draft": draft, "metadata": reply.meta or {}})
 
 
 def _transcript(reply: Reply) -> Transcript:

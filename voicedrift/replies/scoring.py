@@ -18,7 +18,7 @@ from voicedrift.models.database import database
 from voicedrift.personas import measurement
 from voicedrift.personas.contracts import Snapshot, snapshots_of
 from voicedrift.personas.measurement import Measure
-from voicedrift.replies import slow_drift, store
+from voicedrift.replies import reason_kinds, slow_drift, store
 from voicedrift.schemas import Submission, Verdict
 from voicedrift.settings import settings
 from voicedrift.voice.crisis import gives_crisis_help
@@ -154,7 +154,7 @@ def _record(
     }
     if not result.alert:
         return store.new_record(reply, **verdict, state="done", outcome="shipped")
-    action = snapshot.action
+    action, verdict["reason_kinds"] = snapshot.action, reason_kinds.bits(result.reasons)
     if action != "warn" and gives_crisis_help(reply.text):
         action, verdict["reasons"] = "warn", [*result.reasons, CRISIS_HELP]
     if action == "auto_recover":

@@ -20,6 +20,9 @@ from voicedrift.webhooks import events
 # Long enough for replies sent together to have all arrived.
 _ARRIVAL_SECONDS = 2
 _REPLIES_A_LOOK = 500
+#: A persona that has said nothing for this long is no longer drifting.
+_SILENT_SECONDS = 86_400
+_DRIFTING = select(Persona.name).where(col(Persona.drifting_since).is_not(None))
 
 
 def when_to_watch(voice_score: float | None) -> float | None:
@@ -34,7 +37,7 @@ def watch(*, wait: bool = True) -> tuple[bool, bool]:
     )
     with reading() as db:
         suspects = db.exec(query.order_by(col(Reply.watch_at)).limit(_REPLIES_A_LOOK)).all()
-        personas = {row[1] for row in suspects} | _busy_and_drifting(db)
+        personas = {row[1] for row in suspects} | _may_have_ended(db)
         if not personas:
             return False, False
         conversations = {(persona, name) for _, persona, name in suspects if name}
@@ -59,13 +62,26 @@ def _update(db: Session, ids: list[str], **values: object) -> None:
         db.exec(update(Reply).where(free).values(values))
 
 
-def _busy_and_drifting(db: Session) -> set[str]:
-    """A return to voice brings no suspects, yet it ends an episode."""
-    lately = select(Reply.id).where(
-        Reply.persona == Persona.name, Reply.created_at > time.time() - 15
-    )
-    drifting = col(Persona.drifting_since).is_not(None)
-    return set(db.exec(select(Persona.name).where(drifting, lately.exists())))
+def _may_have_ended(db: Session) -> set[str]:
+    """Neither a return to voice nor silence brings suspects, yet both end an episode."""
+
+    def heard_within(seconds: float) -> Any:
+        own = Reply.persona == Persona.name, Reply.created_at > time.time() - seconds
+        return select(Reply.id).where(*own).exists()
+
+    return set(db.exec(_DRIFTING.where(heard_within(15) | ~heard_within(_SILENT_SECONDS))))
+
+
+def look_again() -> None:
+    """At the personas that are drifting, after a purge that may have taken the evidence."""
+    with reading() as db:
+        names = db.exec(_DRIFTING).all()
+    for name in names:
+        with reading() as db:
+            window = _latest(db, name)
+        provisional = settling.provisional_scores(name)
+        with writing() as db:
+            events.announce(db.connection(), _persona_events(db, name, window, provisional))
 
 
 def in_order(replies: Sequence[Any]) -> list[Any]:
@@ -146,14 +162,42 @@ def _persona_events(
     if drifts:
         covered = max(reply.created_at for reply in replies[: drifts[-1].end])
         persona.announced_until = max(persona.announced_until, covered)
-    if not drifts or drifts[-1].end is not None:
+    silent = all(reply.created_at < time.time() - _SILENT_SECONDS for reply in replies)
+
+    def ended_at(episode: episodes.Episode) -> float | None:
+        if episode.end is None:
+            return _said_by(replies[-1]) if silent else None
+        return _said_by(replies[episode.end])
+
+    announced = [each for each in drifts if each not in new]
+    lasts = bool(drifts) and ended_at(drifts[-1]) is None
+    if persona.drifting_since is not None or (lasts and not new):
+        # One that no longer shows was purged, or settled away.
+        _end_last_episode(db, name, ended_at(announced[-1]) if announced else time.time())
+    if not lasts:
         persona.drifting_since = None
     elif new or persona.drifting_since is None:
         persona.drifting_since = _said_by(replies[drifts[-1].start])
-    described = [{"persona": name} | _describe(replies, episode) for episode in new]
     return [
-        events.NewEvent("persona.drifted", data["first_reply_id"], data, name) for data in described
+        events.NewEvent(
+            "persona.drifted",
+            replies[each.start].id,
+            {"persona": name} | _describe(replies, each),
+            name,
+            started_at=_said_by(replies[each.start]),
+            ended_at=ended_at(each),
+        )
+        for each in new
     ]
+
+
+def _end_last_episode(db: Session, name: str, ended_at: float | None) -> None:
+    """With None it goes on, as when a silent persona speaks again, still off voice."""
+    own = Event.persona == name, Event.type == "persona.drifted", col(Event.reply_id).is_(None)
+    newest = col(Event.created_at).desc(), col(Event.started_at).desc()
+    last = select(Event.id).where(*own).order_by(*newest).limit(1).scalar_subquery()
+    changed = col(Event.ended_at).is_distinct_from(ended_at)
+    db.exec(update(Event).where(col(Event.id) == last, changed).values(ended_at=ended_at))
 
 
 def _describe(replies: list[Any], episode: episodes.Episode) -> dict[str, Any]:

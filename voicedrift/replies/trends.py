@@ -123,13 +123,16 @@ class Effect(NamedTuple):
     false_alarms: int
 
 
-def latest_scores(snapshot: Snapshot) -> list[Sampled]:
-    """The judged among the latest drafts, newest first, under the contract's present scoring."""
+def latest_scores(snapshot: Snapshot, *, labelled: bool = False) -> list[Sampled]:
+    """The judged among the latest drafts, or the latest labelled ones however old, newest first,
+    under the contract's present scoring."""
     score = _reply.c.voice_score if snapshot.scoring == "voice" else _reply.c.distance
     query = select(
         _reply.c.voice_score, _reply.c.id, score, _reply.c.label, _reply.c.fingerprint_version
     )
     query = query.where(_reply.c.persona == snapshot.persona).order_by(_reply.c.created_at.desc())
+    if labelled:
+        query = query.where(_reply.c.label.is_not(None))
     with reading() as db:
         found = db.connection().execute(query.limit(PREVIEW_VERDICTS)).all()
     return [

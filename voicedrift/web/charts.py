@@ -23,6 +23,8 @@ class Point(NamedTuple):
     value: float | None
     #: Shown with the value on hover.
     note: str = ""
+    #: Where a click on its column leads.
+    link: str = ""
 
 
 def histogram(counts: Sequence[int], threshold: float | None, *, title: str) -> Markup:
@@ -61,7 +63,7 @@ def rate_series(points: Sequence[Point], *, title: str) -> Markup:
             middle, hint = (place + 0.5) * width, _hint(point, percent(point.value))
             kind = "over" if point.value else ""
             parts.append(_bar(middle - half, middle + half, point.value / top, kind, hint))
-    return _chart(title, parts + _labels(points))
+    return _chart(title, parts + _labels(points) + _links(points))
 
 
 def score_series(points: Sequence[Point], threshold: float | None, *, title: str) -> Markup:
@@ -88,7 +90,7 @@ def score_series(points: Sequence[Point], threshold: float | None, *, title: str
         kind = "over" if threshold is not None and value > threshold else kind
         hint = _tag("title", "", _hint(points[place], f"{value:.2f}"))
         parts.append(_tag("circle", f"dot {kind}", hint, cx=x, cy=y, r=4))
-    return _chart(title, parts + _labels(points))
+    return _chart(title, parts + _labels(points) + _links(points))
 
 
 def sparkline(rates: Sequence[float | None], *, title: str) -> Markup:
@@ -132,6 +134,17 @@ def _labels(points: Sequence[Point]) -> list[Markup]:
         _label((place + 0.5) / len(points), points[place].label)
         for place in range(step // 2, len(points), step)
     ]
+
+
+def _links(points: Sequence[Point]) -> list[Markup]:
+    """A whole column each, which a finger can hit. Keyboards get the same links in the page."""
+    links, width = [], 1 / max(len(points), 1)
+    for place, point in enumerate(points):
+        if point.link and point.value is not None:
+            hint = _tag("title", "", f"{point.label}: {point.note}")
+            box = {"x": _share(place * width), "width": _share(width), "height": "100%"}
+            links.append(_tag("a", "", _tag("rect", "", hint, **box), href=point.link, tabindex=-1))
+    return links
 
 
 def _label(x: float, name: str) -> Markup:

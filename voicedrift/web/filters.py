@@ -9,6 +9,8 @@ from voicedrift.text import quoted_phrases
 
 # Only scripts that put spaces between words have word edges to respect.
 _SPACED_LETTER = "[0-9A-Za-zÀ-ÖØ-öø-ɏͰ-ԯ]"
+# A reply's own words, which may hold quotes of their own, or a phrase of a rule or a trait.
+_PHRASE = re.compile(r'((?<=“).+?(?=”, “|”\Z)|"[^"]+")', re.DOTALL)
 
 
 def percent(share: float | None) -> str:
@@ -26,9 +28,18 @@ def marked(text: str, reasons: Iterable[str]) -> Markup:
     if not phrases:
         return escape(text)
     pieces = re.split(f"({'|'.join(map(_pattern, phrases))})", text, flags=re.IGNORECASE)
+    return _alternating(pieces, Markup("<mark>%s</mark>"))
+
+
+def isolated(sentence: str) -> Markup:
+    """Escaped HTML, with each quoted phrase in `<bdi>`: right-to-left ones would otherwise swap
+    places, and leave their punctuation at the wrong end."""
+    return _alternating(_PHRASE.split(sentence), Markup("<bdi>%s</bdi>"))
+
+
+def _alternating(pieces: list[str], element: Markup) -> Markup:
     return Markup().join(
-        Markup("<mark>%s</mark>") % piece if place % 2 else piece
-        for place, piece in enumerate(pieces)
+        element % piece if place % 2 else piece for place, piece in enumerate(pieces)
     )
 
 

@@ -39,6 +39,8 @@ class NewEvent(NamedTuple):
     persona: str | None = None
     conversation_id: str | None = None
     reply_id: str | None = None
+    started_at: float | None = None
+    ended_at: float | None = None
 
 
 def announce(db: Connection, events: Sequence[NewEvent]) -> bool:

@@ -67,34 +67,21 @@ def rebuild(name: str, forget: bool, as_json: bool, **options: Any) -> None:
 
 def _read_sources(name: str, options: dict[str, Any]) -> "Sources":
     from voicedrift.chatlogs import read_card, read_text
-    from voicedrift.personas.samples import group_of
-    from voicedrift.schemas import Sources, parse
+    from voicedrift.personas.samples import sources_of
 
     if options["prompt"] and options["card"]:
         raise click.UsageError("Give --prompt or --card, not both.")
-    sources: dict[str, Any] = {}
-    examples: list[Any] = []
-    contrast: list[Any] = []
-    if options["prompt"]:
-        sources["prompt"] = read_text(options["prompt"])
-    if options["card"]:
-        card = read_card(options["card"])
-        sources["prompt"] = card.prompt
-        examples += [{"text": line} for line in card.speech]
+    prompt = read_text(options["prompt"]) if options["prompt"] else None
+    card = read_card(options["card"]) if options["card"] else None
+    replies, contrast, asked = [], [], None
     if options["examples"]:
         replies = _replies(options["examples"], options["speaker"] or name, options)
-        examples += [
-            {"text": r.text, "group": group_of(r)} for r in replies if r.label is not False
-        ]
-        contrast += [reply.text for reply in replies if reply.label is False]
     if options["contrast"]:
-        replies = _replies(options["contrast"], None, options)
-        contrast += [r.text for r in replies if (r.persona or "").casefold() != name.casefold()]
+        others = _replies(options["contrast"], None, options)
+        contrast = [r.text for r in others if (r.persona or "").casefold() != name.casefold()]
     if options["sample_prompts"]:
-        lines = read_text(options["sample_prompts"]).splitlines()
-        sources["sample_prompts"] = [line for line in lines if line.strip()][: limits.EXAMPLES]
-    lists = {"examples": examples, "contrast": contrast}
-    return parse(Sources, sources | {k: v[-limits.EXAMPLES :] for k, v in lists.items() if v})
+        asked = [line for line in read_text(options["sample_prompts"]).splitlines() if line.strip()]
+    return sources_of(prompt, card, replies, contrast, asked)
 
 
 def _replies(path: str, speaker: str | None, options: dict[str, Any]) -> list["LoggedReply"]:

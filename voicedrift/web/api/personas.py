@@ -5,7 +5,6 @@ from typing import Annotated
 from fastapi import Query, Response
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
-from voicedrift.broker.sending import about, or_leave_to_sweep
 from voicedrift.models.pagination import Page
 from voicedrift.personas import builds, calibration
 from voicedrift.personas import queries as persona_queries
@@ -15,7 +14,7 @@ from voicedrift.personas.calibration import Calibration
 from voicedrift.personas.queries import Likeness, PersonaDetail, PersonaSummary
 from voicedrift.personas.service import ContractInForce
 from voicedrift.schemas import ContractChange, Example, Id, Sources
-from voicedrift.tasks.fingerprint import build_fingerprint
+from voicedrift.tasks.fingerprint import start_build
 from voicedrift.web.api import access
 from voicedrift.web.api.inputs import NoFilter, PathId, Whole
 
@@ -119,8 +118,5 @@ def compare_personas(
 
 
 def _publish(build_id: str, response: Response) -> BuildStatus:
-    build = builds.status(build_id)
-    with or_leave_to_sweep():
-        build_fingerprint.apply_async((build_id,), argsrepr=about(build.persona, build_id))
     response.headers["Location"] = f"/v1/builds/{build_id}"
-    return build
+    return start_build(build_id)

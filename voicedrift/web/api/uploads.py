@@ -32,16 +32,22 @@ _stopping = threading.Event()
 
 
 async def receive(request: Request, name: str, **reading: Any) -> Log:
-    """A request's body as a log. Its file is removed once open, so a crash leaves no text."""
+    """A request's body as a log."""
+    with temporary(name) as path:
+        async with await anyio.open_file(path, "wb") as file:
+            async for chunk in inputs.chunks(request, limits.UPLOAD_BYTES):
+                await file.write(chunk)
+        return await run_in_threadpool(open_log, path, **reading)
+
+
+@contextmanager
+def temporary(name: str) -> Iterator[Path]:
+    """A path for an upload. Its file is removed once it is open, so a crash leaves no text."""
     # The suffix helps to tell the format.
     file_name = re.sub(r"[^\w. -]", "_", name)[-60:].strip(". ") or "upload"
     try:
         with TemporaryDirectory(prefix="voicedrift-", ignore_cleanup_errors=True) as folder:
-            path = Path(folder, file_name)
-            async with await anyio.open_file(path, "wb") as file:
-                async for chunk in inputs.chunks(request, limits.UPLOAD_BYTES):
-                    await file.write(chunk)
-            return await run_in_threadpool(open_log, path, **reading)
+            yield (path := Path(folder, file_name))
     except InvalidInput as error:
         raise type(error)(str(error).replace(str(path), name)) from None
     except OSError as error:
