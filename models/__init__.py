@@ -5,6 +5,7 @@ from voicedrift.models.personas import Build, Member, Persona, PlainReply, Store
 from voicedrift.models.replies import Reply, ReplyRecord, Tally
 from voicedrift.models.runs import CachedDistance, Chunk, Run
 from voicedrift.models.sessions import Login, Memo
+from voicedrift.models.trials import Dialogue, Trial
 from voicedrift.models.webhooks import Attempt, Delivery, Endpoint, Event
 
 __all__ = [
@@ -14,6 +15,7 @@ __all__ = [
     "CachedDistance",
     "Chunk",
     "Delivery",
+    "Dialogue",
     "Endpoint",
     "Event",
     "Login",
@@ -27,4 +29,5 @@ __all__ = [
     "Run",
     "StoredFingerprint",
     "Tally",
+    "Trial",
 ]

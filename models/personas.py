@@ -40,7 +40,7 @@ class StoredFingerprint(Base, table=True):
     persona: str = child_of("voicedrift_persona.name")
     version: int
     created_at: float = Field(default_factory=time.time)
-    #: `build`, `settling`, `calibration`, or `refit` after a change of required wording.
+    #: `build`, `import`, `settling`, `calibration`, or `refit` after a change of required wording.
     origin: str
     #: How it came about, or why it did not settle, for a person to read.
     note: str | None = None
@@ -48,9 +48,15 @@ class StoredFingerprint(Base, table=True):
     settles: bool = False
     #: What was active before, and what a rollback returns to.
     previous_id: str | None = None
+    #: Of the fingerprint in the file that it was imported from.
+    checksum: str | None = None
+    #: What a rollback to it restores, once an import has replaced its contract.
+    contract: str | None = None
     embedder: str
     dimension: int
     replies: int
+    #: How many it has learnt from traffic. Null in one that was stored before they were counted.
+    lessons: int | None = None
     format: int
     health: dict[str, Any] = Field(sa_type=JSON)
     prompt: str | None = None
@@ -66,6 +72,9 @@ class Build(Work, table=True):
     #: `building`, `finished` or `failed`.
     state: str = "building"
     embedder: str
+    #: The model that answers its scenarios, if one does.
+    llm: str | None = None
+    #: An import is on record as a finished build with none.
     members: int
     version: int | None = None
     error: str | None = None

@@ -7,7 +7,7 @@ from sqlalchemy import Connection, inspect
 from voicedrift.errors import BadSetting
 
 #: The newest migration. Known here so that an ordinary start need not import Alembic.
-VERSION = "0006"
+VERSION = "0007"
 VERSION_TABLE = "voicedrift_schema"
 MIGRATIONS = Path(__file__).with_name("migrations")
 

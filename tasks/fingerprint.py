@@ -1,12 +1,11 @@
 """fan-out ─ 50 x (generate, embed) ─ chord ─ reduce ─ activate version"""
 
-from celery import chord
-
 from voicedrift.broker.queues import BULK
 from voicedrift.broker.sending import about, or_leave_to_sweep
 from voicedrift.errors import WorkFailed
 from voicedrift.personas import builds, members, reducer
-from voicedrift.tasks.app import app, task
+from voicedrift.tasks.app import task
+from voicedrift.tasks.chords import fan_out
 from voicedrift.tasks.webhooks import deliver_webhooks
 
 
@@ -25,14 +24,13 @@ def build_fingerprint(build_id: str) -> None:
     if waiting is None:
         return
     persona = builds.status(build_id).persona
-    reduce = reduce_fingerprint.si(build_id).set(argsrepr=about(persona, build_id))
-    header = [make_member.si(key).set(argsrepr=about(persona, key)) for key in waiting]
-    (chord(header, reduce, app=app) if header else reduce).apply_async()
+    fan_out(make_member, waiting, reduce_fingerprint, build_id, persona)
 
 
 @task(BULK, ignore_result=False)
 def make_member(member_id: str) -> None:
-    members.make(member_id)
+    if error := members.make(member_id):
+        raise WorkFailed(error)
 
 
 @task(BULK)

@@ -22,7 +22,9 @@ from voicedrift.tasks.app import app, task
 from voicedrift.tasks.fingerprint import build_fingerprint
 from voicedrift.tasks.rescore import rescore_chunk
 from voicedrift.tasks.scoring import inbox, recover_reply, score_reply, submissions
+from voicedrift.tasks.trials import run_trial
 from voicedrift.tasks.webhooks import deliver_webhooks
+from voicedrift.trials import service as trial_service
 from voicedrift.webhooks import deliveries
 
 # Behind a longer queue, work is late rather than lost, and sending it again would only add to it.
@@ -45,7 +47,10 @@ def sweep_overdue() -> None:
     if has_room[LLM]:
         for reply_id in sweep.replies_to_recover():
             chain(recover_reply.si(reply_id), deliver_webhooks.si(), app=app).delay()
+    trial_service.remove_abandoned()
     if has_room[BULK]:
+        for trial_id in sweep.trials():
+            run_trial.delay(trial_id)
         for build_id in sweep.builds():
             build_fingerprint.delay(build_id)
         if scorer.due():

@@ -53,7 +53,9 @@ def give_work(system, vendors, receiver):
     client = Client(system.env["VOICEDRIFT_BROKER_URL"])
     prompt = system.write("prompt.txt", voices.PROMPT)
     vendors.fail("server_error", times=3)
+    vendors.fail("refusal", text="Tea or coffee?")
     system.run("persona", "add", "moss", "--prompt", prompt, "--action", "auto_recover")
+    system.run("persona", "test", "moss")
     client.check("moss", voices.IN_VOICE[0], "fine", timeout=60)
     client.check("moss", voices.DRAFT, "mended", messages=HISTORY, timeout=60)
     eventually(lambda: receiver.of_type("reply.recovered"))
@@ -84,7 +86,7 @@ def test_tasks_have_readable_names_and_show_persona_and_id(watched):
     seen = {(task["name"], task["args"]): task["result"] for task in tasks(watched).values()}
     assert "shipped, score" in seen["voicedrift.score_reply", "persona='moss', id='fine'"]
     assert "recovered, score" in seen["voicedrift.recover_reply", "persona='moss', id='mended'"]
-    for name in ("make_member", "reduce_fingerprint"):
+    for name in ("make_member", "reduce_fingerprint", "hold_dialogue", "reduce_trial"):
         assert any(n == f"voicedrift.{name}" and "persona='moss'" in args for n, args in seen)
     assert not any("sweep" in name for name, _ in seen if name)
 
@@ -105,6 +107,8 @@ def test_errors_show_as_failures_or_retries(watched):
     states = {(t["state"], str(t["exception"]).partition("(")[0]) for t in scorings}
     assert {("FAILURE", "UnknownPersona"), ("FAILURE", "ProviderRejected")} <= states
     assert "RETRY" in dict(states)
+    members = [t for t in tasks(watched).values() if t["name"] == "voicedrift.make_member"]
+    assert {t["state"] for t in members if "refused" in str(t["exception"])} == {"FAILURE"}
 
 
 def test_no_text_or_secret_is_in_any_page_or_log(watched):

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from celery import states
 from celery.backends.redis import RedisBackend
 
 from voicedrift.broker.connections import connection_class
@@ -13,6 +14,10 @@ class ChordBackend(RedisBackend):
     def __init__(self, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
         self.connparams["connection_class"] = connection_class(self.url)
+
+    def on_chord_part_return(self, request: Any, *_: Any, **__: Any) -> Any:
+        """A member that failed counts too: the reducer reads what became of it in the database."""
+        return super().on_chord_part_return(request, states.SUCCESS, None)
 
     def on_task_call(self, producer: Any, task_id: str) -> None:
         pass

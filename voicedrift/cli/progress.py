@@ -1,4 +1,4 @@
-"""Reaching the workers from a command, and following a build or a run to its end."""
+"""Reaching the workers from a command, and following a build, a trial or a run to its end."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from voicedrift.chatlogs import Broken
     from voicedrift.personas.builds import BuildStatus
     from voicedrift.runs.sources import Options, ReplySource
+    from voicedrift.trials.findings import Findings
+    from voicedrift.trials.plan import Plan
 
 _REDRAW_SECONDS = 0.25
 _LOOK_FOR_WORKERS_AFTER = 4
@@ -41,7 +43,9 @@ def reach_workers(*, schedule: bool = True, builds: bool = False) -> None:
 class Poller:
     """Paces a polling loop, and ends it if nobody serves the queue it waits on."""
 
-    def __init__(self, queue: str, kept: str, is_busy: Callable[[], bool] = lambda: False) -> None:
+    def __init__(
+        self, queue: str, kept: str | None, is_busy: Callable[[], bool] = lambda: False
+    ) -> None:
         """`kept` tells the user what is safe if the wait ends, such as "the build is stored".
 
         `is_busy` tells of a worker that may be too busy to answer a ping.
@@ -62,9 +66,9 @@ class Poller:
                 self._unserved = 0 if served else self._unserved + 1
             self._changed = time.monotonic()
             if self._unserved >= _TIMES_UNSERVED:
+                then = f"{self._kept} and goes on when you " if self._kept else ""
                 raise Unavailable(
-                    f"No worker serves the {self._queue} queue; {self._kept} "
-                    "and goes on when you start `voicedrift worker`."
+                    f"No worker serves the {self._queue} queue; {then}start `voicedrift worker`."
                 )
         time.sleep(min(0.02 + (now - self._began) / 50, 0.3))
 
@@ -85,6 +89,28 @@ def run_build(build_id: str) -> "BuildStatus":
     if build.error:
         raise WorkFailed(f"The build failed. {build.error}")
     return build
+
+
+def finished_trial(plan: "Plan") -> "Findings":
+    """Run a trial. However that ends, its rows are deleted."""
+    from voicedrift import providers
+    from voicedrift.tasks.trials import run_trial
+    from voicedrift.trials import service
+
+    reach_workers()
+    providers.warm_up()
+    name, trial_id = plan.snapshot.persona, service.start(plan)
+    try:
+        with reaching(settings().broker_url):
+            run_trial.apply_async((trial_id,), argsrepr=about(name, trial_id))
+        poller = Poller(BULK, None)
+        with progress_bar(f"Testing {name}") as update:
+            while (progress := service.follow(trial_id)).findings is None:
+                update(progress.done, progress.replies)
+                poller.wait(progress.done)
+        return progress.findings
+    finally:
+        service.remove(trial_id)
 
 
 @contextmanager

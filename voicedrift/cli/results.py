@@ -21,10 +21,10 @@ if TYPE_CHECKING:
 _ROWS = 15
 _EXAMPLES = 3
 
-_FILE = click.Path(path_type=Path, readable=False)
+FILE = click.Path(path_type=Path, readable=False)
 file_options = together(
-    click.option("--out", type=_FILE, metavar="FILE", help="Write verdicts: .jsonl or .csv."),
-    click.option("--report", type=_FILE, metavar="FILE", help="Write a report: .html."),
+    click.option("--out", type=FILE, metavar="FILE", help="Write verdicts: .jsonl or .csv."),
+    click.option("--report", type=FILE, metavar="FILE", help="Write a report: .html."),
 )
 
 
@@ -102,8 +102,12 @@ def check_files(out: Path | None, report: Path | None, log: str | None = None) -
             continue
         if path.suffix.lower() not in endings:
             raise click.UsageError(f"Cannot write {path}: end its name in {' or '.join(endings)}.")
-        if problem := _problem(path.resolve(), log):
-            raise InvalidInput(f"Cannot write {path}: {problem}; choose another place.")
+        check_file(path, log)
+
+
+def check_file(path: Path, log: str | None = None) -> None:
+    if problem := _problem(path.resolve(), log):
+        raise InvalidInput(f"Cannot write {path}: {problem}; choose another place.")
 
 
 def _problem(path: Path, log: str | None) -> str | None:
@@ -126,14 +130,14 @@ def write_files(found: "Findings", out: Path | None, report: Path | None) -> Non
 
     if out:
         form = queries.as_csv if out.suffix.lower() == ".csv" else queries.as_jsonl
-        _replace(out, form(found.id))
+        write_whole(out, form(found.id))
     if report:
         from voicedrift.web.report import page
 
-        _replace(report, [page(found).encode()])
+        write_whole(report, [page(found).encode()])
 
 
-def _replace(path: Path, pieces: Iterable[bytes]) -> None:
+def write_whole(path: Path, pieces: Iterable[bytes]) -> None:
     """Write a file whole or not at all."""
     target = path.resolve()
     with tempfile.TemporaryDirectory(prefix=".voicedrift-", dir=target.parent) as folder:

@@ -6,7 +6,7 @@ from typing import Any
 from sqlmodel import select, update
 
 from voicedrift.coordination.leases import RESEND_SECONDS
-from voicedrift.models import Build, Reply
+from voicedrift.models import Build, Reply, Trial
 from voicedrift.models.base import Work, table_of
 from voicedrift.models.database import reading, writing
 
@@ -23,6 +23,10 @@ def replies_to_recover() -> list[str]:
 
 def builds() -> list[str]:
     return _overdue(Build)
+
+
+def trials() -> list[str]:
+    return _overdue(Trial)
 
 
 def _overdue(model: type[Work], *conditions: Any, most: int = AT_MOST) -> list[str]:

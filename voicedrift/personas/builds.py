@@ -12,11 +12,12 @@ from voicedrift import providers
 from voicedrift.coordination.leases import RESEND_SECONDS
 from voicedrift.errors import BadSetting, Conflict, InvalidInput, NotFound
 from voicedrift.models import Build, Member, Persona, StoredFingerprint
-from voicedrift.models.database import insert, reading, writing
+from voicedrift.models.database import reading, writing
 from voicedrift.models.reach import EVERY_PERSONA, Reach
 from voicedrift.personas import contracts, scenarios
-from voicedrift.personas.fingerprints import lock_persona
+from voicedrift.personas.fingerprints import lineage, lock_new_or_old, lock_persona
 from voicedrift.schemas import ContractChange, Sources
+from voicedrift.settings import settings
 from voicedrift.voice import MINIMUM_REPLIES
 from voicedrift.voice.language import language_of
 
@@ -35,18 +36,21 @@ class BuildStatus(BaseModel):
     notes: list[str]
 
 
-def add(name: str, sources: Sources, change: ContractChange) -> str:
-    """Store a new persona and its first build. The caller publishes the build's id."""
+def check_name(name: str) -> None:
     valid = name.isprintable() and name == name.strip() and name.strip(".") and "/" not in name
     if not valid or len(name) > _NAME_CHARS:
         raise InvalidInput(
             f"A persona's name takes 1 to {_NAME_CHARS} printable characters, "
             "with no slash and no space at either end."
         )
+
+
+def add(name: str, sources: Sources, change: ContractChange) -> str:
+    """Store a new persona and its first build. The caller publishes the build's id."""
+    check_name(name)
     members = _plan(sources)
     with writing() as db:
-        db.exec(insert(Persona).values(Persona(name=name).model_dump()).on_conflict_do_nothing())
-        persona = lock_persona(db, name)
+        persona = lock_new_or_old(db, name)
         if persona.fingerprint_id:
             raise Conflict(
                 f"Persona {name!r} exists already; change it with `voicedrift persona rebuild` "
@@ -59,7 +63,8 @@ def add(name: str, sources: Sources, change: ContractChange) -> str:
 def rebuild(name: str, changed: Sources, forget: bool = False) -> str:
     """Like `add`, from the active version's sources and whatever `changed` gives anew."""
     with reading() as db:
-        last = _behind_active_version(db, name) or latest(db, name)
+        active = db.scalar(select(Persona.fingerprint_id).where(Persona.name == name))
+        last = behind(db, lineage(db, active)) or latest(db, name)
     if last is None:
         raise contracts.unknown(name)
     sources = Sources.model_validate(last.sources | changed.model_dump(exclude_none=True))
@@ -69,15 +74,11 @@ def rebuild(name: str, changed: Sources, forget: bool = False) -> str:
         return _store(db, name, sources, members, forget)
 
 
-def _behind_active_version(db: Session, name: str) -> Build | None:
-    stored = StoredFingerprint
-    step = select(stored.origin, stored.version, stored.previous_id)
-    key = db.scalar(select(Persona.fingerprint_id).where(Persona.name == name))
-    while found := db.exec(step.where(stored.id == key)).first():
-        origin, version, key = found
-        if origin == "build":  # Any other comes from the version before it.
-            return latest(db, name, Build.version == version)
-    return None
+def behind(db: Session, versions: list[StoredFingerprint]) -> Build | None:
+    """The build, or the record of the import, that a `lineage` began with."""
+    if not versions:
+        return None
+    return latest(db, versions[-1].persona, Build.version == versions[-1].version)
 
 
 def latest(db: Session, name: str, *conditions: Any) -> Build | None:
@@ -148,7 +149,9 @@ def _store(
         forget=forget,
         due_at=now + RESEND_SECONDS,
     )
-    if sources.prompt and all(member["kind"] == "example" for member in members):
+    if any(member["kind"] != "example" for member in members):
+        build.llm = settings().llm_model
+    elif sources.prompt:
         build.notes = ["No LLM is configured, so only the examples were used, not the prompt."]
     db.add(build)
     db.flush()  # Its members refer to it.

@@ -1,5 +1,6 @@
 """A persona's contract, and the snapshot of it that replies are scored under."""
 
+import json
 from collections.abc import Collection
 from typing import Any, Self
 
@@ -58,6 +59,16 @@ def contract_of(persona: Any) -> Contract:
         release=persona.release,
         rules=Rules(**persona.rules or {}),
     )
+
+
+def stored_form(persona: Persona) -> str:
+    """Its row's contract as JSON, silent where it follows the workspace."""
+    columns = {name: getattr(persona, name) for name in Contract.model_fields}
+    return json.dumps(columns | {"rules": Rules(**persona.rules or {}).model_dump()})
+
+
+def restore(persona: Persona, stored: str) -> None:
+    persona.sqlmodel_update(json.loads(stored))
 
 
 def snapshots_of(

@@ -40,7 +40,10 @@ class Lessons:
         return removed
 
     def _calibrated(self) -> list[str]:
-        query = select(StoredFingerprint.persona).where(StoredFingerprint.origin == "calibration")
+        learnt = (col(StoredFingerprint.origin) == "calibration") | (
+            col(StoredFingerprint.lessons) > 0
+        )
+        query = select(StoredFingerprint.persona).where(learnt)
         with reading() as db:
             return [name for name in db.exec(query.distinct()) if self.selection.has_persona(name)]
 

@@ -3,12 +3,9 @@
 import hashlib
 import json
 import os
-import random
 import time
 from contextlib import suppress
 
-from numpy import float32
-from numpy.typing import NDArray
 from sqlmodel import col, func, select, update
 
 from voicedrift import providers
@@ -23,16 +20,9 @@ from voicedrift.errors import (
 )
 from voicedrift.models import Build, Member, PlainReply
 from voicedrift.models.database import insert, reading, writing
-from voicedrift.personas import scenarios
+from voicedrift.personas import calls, scenarios
 from voicedrift.settings import settings
 from voicedrift.voice import voice_text
-
-_TRIES = 3
-# Longer than it takes the pauses after a refusal to outlast a rate limit's minute.
-_STALL_SECONDS = 150
-# Voyage's free tier allows 10,000 tokens a minute, and would never take a larger request.
-_SMALL_REQUEST_TOKENS = 9_000
-_MAX_TOKENS = 1200
 
 
 def waiting(build_id: str) -> list[str] | None:
@@ -47,56 +37,32 @@ def waiting(build_id: str) -> list[str] | None:
         return list(db.exec(query.order_by(col(Member.id)))) if building else None
 
 
-def make(member_id: str) -> None:
-    """A member that fails is stored as failed, so that the others can still make a quorum."""
+def make(member_id: str) -> str | None:
+    """Why it failed, if it did. That is stored too, so that the others can still make a quorum."""
     with leases.lease(Member, member_id, col(Member.due_at).is_not(None)) as member:
         if member is None:
-            return
-        retries = _RetryPolicy(member)
-        while True:
-            try:
-                _fill(member)
-                member.error = None
-                break
-            except DatabaseUnavailable:
-                raise
-            except VoicedriftError as error:
-                member.error = str(error)
-                if not retries.allows_another_try(error):
-                    break
+            return None
+        try:
+            calls.retrying(lambda: _fill(member), lambda: _good_like(member))
+        except DatabaseUnavailable:
+            raise
+        except VoicedriftError as error:
+            member.error = str(error)
         _store(member)
+        return member.error
 
 
-class _RetryPolicy:
-    """When a member tries again: a slow provider is waited for while the build keeps moving."""
-
-    def __init__(self, member: Member) -> None:
-        self._build_id = member.build_id
-        # Examples wait only for the embedder; the others for the LLM too.
-        self._kinds = ["example"] if member.kind == "example" else ["scenario", "moment"]
-        self._tries = self._good = 0
-        self._moved = time.monotonic()
-
-    def allows_another_try(self, error: VoicedriftError) -> bool:
-        self._tries += 1
-        if not error.temporary:
-            return isinstance(error, providers.UnusableAnswer) and self._tries < _TRIES
-        good = select(func.count()).where(
-            Member.build_id == self._build_id,
-            col(Member.kind).in_(self._kinds),
-            col(Member.text).is_not(None),
-            col(Member.error).is_(None),
-        )
-        with reading() as db:
-            if (count := db.exec(good).one()) > self._good:
-                self._good, self._moved = count, time.monotonic()
-        stalled = time.monotonic() - self._moved > _STALL_SECONDS
-        if isinstance(error, providers.RateLimited):
-            return not stalled  # The rate limit does the waiting.
-        if self._tries >= _TRIES and (stalled or not self._good):
-            return False
-        time.sleep(min(2 ** (self._tries - 1), 10) * random.uniform(0.5, 1.5))
-        return True
+def _good_like(member: Member) -> int:
+    # Examples wait only for the embedder; the others for the LLM too.
+    kinds = ["example"] if member.kind == "example" else ["scenario", "moment"]
+    good = select(func.count()).where(
+        Member.build_id == member.build_id,
+        col(Member.kind).in_(kinds),
+        col(Member.text).is_not(None),
+        col(Member.error).is_(None),
+    )
+    with reading() as db:
+        return db.exec(good).one()
 
 
 def _fill(member: Member) -> None:
@@ -113,7 +79,7 @@ def _fill(member: Member) -> None:
     if member.kind == "moment" and member.group is None and not _invent(member):
         return
     if member.text is None:
-        member.text = cached.text if cached else _generate(member.messages)
+        member.text = cached.text if cached else calls.generate(member.messages)
     if member.kind in ("scenario", "example") and member.vector is None:
         if rate_limits.recently_refused("embedder"):
             rate_limits.wait_for_pause("embedder")
@@ -124,12 +90,12 @@ def _fill(member: Member) -> None:
     if member.restate_as:
         # The reply is good without it, and a model may well refuse to be rude.
         with suppress(ProviderRejected):
-            member.restated = _generate(scenarios.restate(member.text, member.restate_as))
+            member.restated = calls.generate(scenarios.restate(member.text, member.restate_as))
 
 
 def _invent(member: Member) -> bool:
     """Turn the request for a moment into that moment's messages, if the answer holds any."""
-    if turns := scenarios.read_moment(_generate(member.messages)):
+    if turns := scenarios.read_moment(calls.generate(member.messages)):
         with reading() as db:
             sources = db.scalar(select(Build.sources).where(Build.id == member.build_id)) or {}
         member.messages = scenarios.in_persona(sources.get("prompt", "").strip(), turns)
@@ -137,31 +103,7 @@ def _invent(member: Member) -> bool:
     return bool(turns)
 
 
-def _generate(messages: scenarios.Messages) -> str:
-    with rate_limits.rate_limited("llm", live=False) as rate_limit:
-        text = providers.complete(messages, rate_limit, max_tokens=_MAX_TOKENS)
-    if not voice_text(text).strip():
-        raise providers.UnusableAnswer(
-            "The LLM answered with no prose; check the persona's prompt."
-        )
-    return text
-
-
-def _embed_all(texts: list[str]) -> list[NDArray[float32] | VoicedriftError]:
-    vendor, batches = providers.embedder().vendor, [texts]
-    if vendor and rate_limits.recently_refused("embedder"):
-        batches = list(vendor.batches(texts, _SMALL_REQUEST_TOKENS))
-    vectors: list[NDArray[float32] | VoicedriftError] = []
-    try:
-        for batch in batches:
-            with rate_limits.rate_limited("embedder", live=False) as rate_limit:
-                vectors += providers.embed(batch, rate_limit)
-    except providers.RateLimited as error:
-        vectors += [error] * (len(texts) - len(vectors))
-    return vectors
-
-
-_embed = Batcher(_embed_all)
+_embed = Batcher(calls.embed)
 
 
 def _plain_key(member: Member) -> str:

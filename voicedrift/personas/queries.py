@@ -22,7 +22,7 @@ from voicedrift.voice.shortlist import likely_pairs
 class Version(BaseModel):
     version: int
     created_at: datetime
-    origin: str = Field(description="`build`, `settling`, `calibration` or `refit`.")
+    origin: str = Field(description="`build`, `import`, `settling`, `calibration` or `refit`.")
     replaced: int | None = Field(description="The version that a rollback from it returns to.")
     note: str | None
     settles: bool = Field(description="Whether it still waits for its first live replies.")

@@ -1,14 +1,13 @@
 """Changing a persona's contract, rolling it back, and removing it."""
 
-from sqlmodel import col, select, update
+from sqlmodel import select
 
 from voicedrift.errors import Conflict
-from voicedrift.models import Persona, StoredFingerprint
+from voicedrift.models import StoredFingerprint
 from voicedrift.models.database import reading, writing
 from voicedrift.personas import contracts, fingerprints
 from voicedrift.personas.recent import RecentTraffic, recent_traffic
 from voicedrift.schemas import Contract, ContractChange
-from voicedrift.voice.rules import without_allowed
 
 
 class ContractInForce(Contract):
@@ -46,16 +45,10 @@ def set_threshold(name: str, threshold: float | None) -> tuple[float | None, Con
 
 
 def _unlearn_allowed(name: str) -> None:
-    """A fingerprint that has learnt the required wording would miss it in every reply."""
     with reading() as db:
         snapshot = contracts.snapshot_of(db, name)
     active = fingerprints.load(snapshot.fingerprint_id)
-    sources, lessons = (
-        tuple(one._replace(text=without_allowed(snapshot.rules, one.text)) for one in samples)
-        for samples in (active.sources, active.lessons)
-    )
-    if (sources, lessons) != (active.sources, active.lessons):
-        refitted = active.refit(sources, lessons)
+    if (refitted := fingerprints.without_required_wording(active, snapshot.rules)) is not active:
         note = "Fitted again without the required wording."
         with writing() as db:
             persona = fingerprints.lock_persona(db, name)
@@ -83,4 +76,4 @@ def rollback(name: str, version: int | None = None) -> None:
         )
         if target is None:
             raise Conflict(f"Persona {name!r} has no earlier fingerprint to roll back to.")
-        db.exec(update(Persona).where(col(Persona.name) == name).values(fingerprint_id=target))
+        fingerprints.return_to(db, persona, target)

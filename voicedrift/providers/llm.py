@@ -30,6 +30,7 @@ _BROKEN_OFF = ("error", "abort", "insufficient_system_resource")
 class _Capabilities:
     """What a model on a server has shown about itself in this process."""
 
+    model: str
     limit_field: str
     reasons: bool = False
     system_role: bool = True
@@ -47,9 +48,9 @@ def llm_configured() -> bool:
     return settings().llm_model is not None
 
 
-def check_llm() -> None:
-    """Raise `BadSetting` unless the LLM can be called."""
-    if not llm_configured():
+def check_llm(model: str | None = None) -> None:
+    """Raise `BadSetting` unless this model, or else the configured one, can be called."""
+    if not (model or llm_configured()):
         raise BadSetting(
             f"No LLM is configured; set {LLM.prefix}_MODEL, and {LLM.key} or {LLM.url}."
         )
@@ -57,11 +58,15 @@ def check_llm() -> None:
 
 
 def complete(
-    messages: list[dict[str, str]], rate_limit: RateLimit, *, max_tokens: int = 1_024
+    messages: list[dict[str, str]],
+    rate_limit: RateLimit,
+    *,
+    max_tokens: int = 1_024,
+    model: str | None = None,
 ) -> str:
     """The model's answer. `max_tokens` is room for the answer itself, reasoning aside."""
-    check_llm()
-    capabilities = _capabilities(settings().llm_model, openai_api.access()[1])
+    check_llm(model)
+    capabilities = _capabilities(model or settings().llm_model, openai_api.access()[1])
     messages = [{name: storable(value) for name, value in turn.items()} for turn in messages]
     try:
         answer = _ask(messages, rate_limit, max_tokens, capabilities)
@@ -77,9 +82,9 @@ def complete(
 
 
 @cache
-def _capabilities(_model: str, url: str | None) -> _Capabilities:
+def _capabilities(model: str, url: str | None) -> _Capabilities:
     # Ollama ignores the newer field, and OpenAI's reasoning models reject the older.
-    return _Capabilities("max_tokens" if url else "max_completion_tokens")
+    return _Capabilities(model, "max_tokens" if url else "max_completion_tokens")
 
 
 def _ask(
@@ -97,7 +102,7 @@ def _ask(
     prompt = sum(count_tokens(turn.get("content", "")) + _TOKENS_PER_MESSAGE for turn in messages)
     # No temperature: reasoning models reject it.
     body = {
-        "model": settings().llm_model,
+        "model": capabilities.model,
         "messages": messages if has_system_role else _without_system_role(messages),
         **({field: limit} if limited else {}),
     }

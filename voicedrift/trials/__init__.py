@@ -1,0 +1,1 @@
+"""Trials: a candidate prompt or model, tried against a persona's fingerprint before it ships."""
