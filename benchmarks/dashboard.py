@@ -3,18 +3,19 @@
     python -m benchmarks.dashboard --verdicts 1000000
 
 The verdicts are made up and written directly. They span 30 days, one in twenty is an alert, and
-one persona has half of them. Times are of whole HTTP requests to a real `voicedrift serve`.
+one persona has half of them, with one in a hundred labelled. Pages are opened with an admin key,
+and with review keys that are limited to some personas. Times are of whole HTTP requests to a real `voicedrift serve`.
 """
 
 import argparse
 import os
 import random
-import re
 import statistics
 import tempfile
 import time
 from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from itertools import islice
 
 from sqlmodel import update
@@ -24,11 +25,12 @@ from tests.support.receiver import Receiver
 from tests.support.servers import PostgresServer
 from tests.support.system import System
 from tests.web.serving import Server
+from tests.web.visiting import ServerVisitor, new_key
 from voicedrift import Fingerprint
 from voicedrift.models import Delivery, Persona, Reply, ReplyRecord
 from voicedrift.models.database import database, writing
 from voicedrift.personas.fingerprints import add_version
-from voicedrift.replies import store
+from voicedrift.replies import reason_kinds, store
 from voicedrift.settings import settings
 from voicedrift.webhooks import events
 from voicedrift.webhooks import service as webhook_service
@@ -36,6 +38,8 @@ from voicedrift.webhooks import service as webhook_service
 TARGET_MS = 300
 _DAYS, _TURNS, _LONG_TURNS, _BATCH = 30, 8, 1000, 5000
 _BLANK = vars(ReplyRecord(id="", digest="0" * 24, persona="", said_at=0, created_at=0, state=""))
+_REASONS = ["assistant-speak: “Let me know if you need help.”", "wording unlike this voice"]
+_FIRST_DAY = datetime.now(UTC) - timedelta(_DAYS - 1)
 _PAGES = [
     "/",
     "/?page=20",
@@ -46,15 +50,39 @@ _PAGES = [
     "/personas/busy/threshold?threshold=0.2",
     "/personas/quiet-1/threshold",
     "/personas/busy/try",
+    "/personas/busy/contract",
+    "/personas/busy/review",
+    "/personas/busy/episodes",
+    "/personas/busy/episodes?type=persona.drifted",
     "/alerts",
     "/alerts?show=all",
-    "/alerts?show=blocked",  # There are none, which is the hardest to find out.
+    # No reply is blocked or has this reason, which is the hardest to find out.
+    "/alerts?show=blocked",
+    "/alerts?reason=therapy",
+    "/alerts?show=warned&reason=therapy",
     "/alerts?persona=busy&show=blocked",
+    "/alerts?persona=busy&reason=therapy",
     "/alerts?persona=busy&show=all",
+    "/alerts?persona=busy&show=shipped",
+    f"/alerts?persona=busy&until={_FIRST_DAY:%Y-%m-%d}",
     "/alerts?persona=quiet-1",
     "/conversation?persona=busy&id=long",
+    "/find?id=long",
+    "/find?id=unknown",
+    "/reply?id=first",
     "/failures",
+    "/logs",
+    "/add-persona",
 ]
+_FORMS = {
+    "/personas/busy/try": {"text": voices.DRAFT},
+    "/personas/busy/review": {},
+    "/label?id=first&next=/alerts": {"voice": "in"},
+    "/personas/busy/threshold": {"threshold": 0.3},
+    "/personas/busy/contract": {"threshold": 0.3, "forbid": "synergy"},
+}
+_LIMITS = [["quiet-1"], ["busy", "quiet-1*"], ["quiet-*"], ["nobody-*"]]
+_LIMITED_PAGES = ["/", "/alerts?show=all", "/alerts?show=blocked", "/alerts?reason=therapy"]
 _LISTS = [
     "/v1/personas",
     "/v1/personas/busy",
@@ -62,7 +90,7 @@ _LISTS = [
     "/v1/verdicts?persona=quiet-1",
     "/v1/verdicts?conversation_id=long",
     "/v1/verdicts?outcome=blocked",
-    f"/v1/verdicts?until={datetime.now(UTC) - timedelta(_DAYS - 1):%Y-%m-%dT%H:%M}",
+    f"/v1/verdicts?until={_FIRST_DAY:%Y-%m-%dT%H:%M}",
     "/v1/alerts",
     "/v1/alerts?persona=busy",
     "/v1/episodes",
@@ -90,7 +118,7 @@ def _verdicts(count, names):
         at, alert = now - _DAYS * 86400 * (1 - number / count), pick.random() < 0.05
         score = pick.uniform(0.3, 1) if alert else pick.uniform(0, 0.3)
         row = _BLANK | {
-            "id": f"{pick.getrandbits(128):032x}",
+            "id": f"{pick.getrandbits(128):032x}" if number else "first",
             "persona": persona,
             "conversation_id": conversation,
             "said_at": at,
@@ -102,11 +130,14 @@ def _verdicts(count, names):
             "distance": 0.5,
             "threshold": 0.3,
             "outcome": "shipped",
+            "digest": f"{pick.getrandbits(96):024x}",
+            "label": not alert if persona == "busy" and pick.random() < 0.01 else None,
+            "user_message": "How late in the year can I still sow these, do you think?",
             "draft": pick.choice(voices.EXAMPLES),
         }
         if alert:
             row |= {"alerted_at": at, "outcome": "warned", "draft": voices.DRAFT}
-            row |= {"reasons": ["an assistant's phrase, “Let me know”"]}
+            row |= {"reasons": _REASONS, "reason_kinds": reason_kinds.bits(_REASONS)}
         if alert and persona == "busy":
             row |= {"outcome": "recovered", "recovery": "The rewrite is in voice and ships."}
             row |= {"rewrite": voices.REWRITE, "rewrite_score": 0.1, "rewrite_distance": 0.4}
@@ -143,30 +174,41 @@ def fill(verdicts, personas, webhook_url):
     database().engine.dispose()
 
 
-def _token(response):
-    return re.search(r'name="token" value="(\w+)"', response.text)[1]
+def _requests(server):
+    """Each request's name, and the function that makes it."""
+
+    def visitor(key):
+        browser = ServerVisitor(server.url)
+        browser.sign_in(key)
+        return browser
+
+    admin = visitor(server.key)
+    for path in _PAGES:
+        yield f"GET  {path}", partial(admin.get, path)
+    token = {"token": admin.token()}
+    for path, form in _FORMS.items():  # Each with the page that it leads to.
+        yield f"POST {path}", partial(admin.post, path, data=form | token)
+    for personas in _LIMITS:
+        reviewer = visitor(new_key("review", personas).key)
+        for path in _LIMITED_PAGES:
+            yield f"GET  {path} as {', '.join(personas)}", partial(reviewer.get, path)
+    for path in _LISTS:
+        yield f"GET  {path}", partial(server.http.get, path)
 
 
 def measure(server, repeats):
     """Prints a line for each request, and returns the highest median."""
-    browser = server.client(None)
-    browser.post("/sign-in", data={"key": server.key, "token": _token(browser.get("/sign-in"))})
-    tried = {"text": voices.DRAFT, "token": _token(browser.get("/"))}
-    requests = [
-        *((browser, "GET", path, None) for path in _PAGES),
-        (browser, "POST", "/personas/busy/try", tried),
-        *((server.http, "GET", path, None) for path in _LISTS),
-    ]
-    print(f"{'':<52}{'first':>8}{'median':>8}{'worst':>8}  (ms)")
+    print(f"{'':<56}{'first':>8}{'median':>8}{'worst':>8}  (ms)")
     medians = []
-    for client, method, path, form in requests:
+    for name, request in _requests(server):
         times = []
         for _ in range(repeats):
-            response = client.request(method, path, data=form).raise_for_status()
-            times.append(response.elapsed.total_seconds() * 1000)
+            began = time.perf_counter()
+            request().raise_for_status()
+            times.append((time.perf_counter() - began) * 1000)
         medians.append(statistics.median(times))
         miss = f"  over {TARGET_MS}" * (medians[-1] > TARGET_MS)
-        print(f"{method:<5}{path:<47}{times[0]:8.0f}{medians[-1]:8.0f}{max(times):8.0f}{miss}")
+        print(f"{name:<56}{times[0]:8.0f}{medians[-1]:8.0f}{max(times):8.0f}{miss}")
     return max(medians)
 
 

@@ -210,7 +210,7 @@ def test_a_charts_bar_has_a_date_and_leads_to_its_replies(db, admin, add_persona
     change(Tally, hour=start // 3600)
     chart = admin.get("/personas/moss").text.split("<svg")[1]
     address, label = re.search(r'<a href="(.*?)".*?<title>(.*?): ', chart).groups()
-    assert label == time.strftime("%d %b %H:%M", time.gmtime(start)).lstrip("0")
+    assert label == time.strftime("%d %b, %H:%M", time.gmtime(start)).lstrip("0")
     assert reply_ids(admin.get(html.unescape(address))) == ["within"]
 
 

@@ -1,6 +1,5 @@
 """Who may open the dashboard's pages and send its forms."""
 
-import re
 import time
 
 import pytest
@@ -37,10 +36,6 @@ def requests(persona):
     for _, method, path in ROUTES:
         data = form if method == "POST" else None
         yield path, method, path.format(name=persona, id=f"{persona}-1"), query, data
-
-
-def token_of(visitor):
-    return re.search(r'name="token" value="(\w+)"', visitor.get("/").text)[1]
 
 
 def session_cookie(visitor):
@@ -80,7 +75,7 @@ def test_a_limited_key_sees_and_changes_nothing_of_other_personas(db, two_teams,
         return [row.model_dump() for row in found if "theirs" in str(row.model_dump())]
 
     before, visitor = theirs(), signed_in(scope, ["ours*"])
-    token = {"token": token_of(visitor)}
+    token = {"token": visitor.token()}
     for route, method, path, query, data in requests("theirs"):
         if method == "GET":
             assert "theirs" not in visitor.get(route.format(name="ours", id="x")).text, route
@@ -94,7 +89,7 @@ def test_a_limited_key_sees_and_changes_nothing_of_other_personas(db, two_teams,
 def test_a_limited_review_key_does_all_but_remove_data(db, two_teams):
     visitor = signed_in("review", ["ours*"])
     assert "1 reply has failed" in visitor.read("/") and "Dismiss" not in visitor.read("/failures")
-    token = {"token": token_of(visitor)}
+    token = {"token": visitor.token()}
     statuses = {
         route: visitor.request(method, path, params=query, data=data and data | token).status_code
         for route, method, path, query, data in requests("ours")
@@ -199,7 +194,7 @@ def test_sign_in_leads_only_to_a_path_of_this_site(visitor, target):
 
 
 def test_a_form_needs_the_token_of_its_own_session(admin, two_teams):
-    others = token_of(signed_in())
+    others = signed_in().token()
     forms = [(path, query, data) for _, _, path, query, data in requests("ours") if data]
     for path, query, data in [*forms, ("/sign-in", {}, {"key": new_key().key})]:
         for token in [{}, {"token": others}, {"token": "é"}]:

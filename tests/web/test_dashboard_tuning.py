@@ -79,7 +79,7 @@ def test_failures_are_dismissed_one_or_all_which_frees_their_ids(db, admin, add_
     for name in "abc":
         answer(voices.DRAFT, persona="mos", id=name)
     assert "1 reply dismissed" in words(admin.submit("/failures/dismiss?id=a"))
-    assert "2 replies dismissed" in words(admin.press(admin.get("/failures"), "Dismiss them all"))
+    assert "2 replies dismissed" in words(admin.press(admin.get("/failures"), "Delete every"))
     assert "failed" not in admin.read("/") and answer(voices.DRAFT, id="a").alert
 
 

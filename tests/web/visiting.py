@@ -11,9 +11,11 @@ from voicedrift.web.app import create_app
 
 
 class _Visiting:
+    def token(self, page="/"):
+        return re.search(r'name="token" value="(\w+)"', self.get(page).text)[1]
+
     def submit(self, action, page="/", /, files=None, **fields):
-        token = re.search(r'name="token" value="(\w+)"', self.get(page).text)[1]
-        return self.post(action, data={"token": token, **fields}, files=files)
+        return self.post(action, data={"token": self.token(page), **fields}, files=files)
 
     def press(self, response, button):
         """Submit the page's form whose one button starts with these words."""

@@ -148,8 +148,11 @@ def _links(points: Sequence[Point]) -> list[Markup]:
 
 
 def _label(x: float, name: str) -> Markup:
+    """What follows a comma, such as a date's time, goes on a second line."""
     name = name if len(name) <= _LABEL_CHARS else name[: _LABEL_CHARS - 1] + "…"
-    return _tag("text", "", name, x=_share(x), y="100%", dy=18, text_anchor="middle")
+    place = {"x": _share(x), "y": "100%", "text_anchor": "middle"}
+    lines = zip(name.split(", ", 1), (18, 31), strict=False)
+    return Markup().join(_tag("text", "", line, dy=down, **place) for line, down in lines)
 
 
 def _hint(point: Point, value: str) -> str:

@@ -4,7 +4,7 @@ from fastapi import APIRouter, Request, Response
 
 from voicedrift import limits, providers
 from voicedrift.chatlogs import LoggedReply, open_log, read_card
-from voicedrift.errors import InvalidInput, VoicedriftError
+from voicedrift.errors import Conflict, InvalidInput, VoicedriftError
 from voicedrift.personas import builds, samples
 from voicedrift.schemas import ContractChange, Id, Sources
 from voicedrift.tasks.fingerprint import start_build
@@ -30,6 +30,9 @@ def add(request: Request, key: Caller, sent: Form) -> Response:
         if not (sources.prompt or sources.examples):
             raise InvalidInput("Give it some replies, a prompt or a character card to build from.")
         start_build(builds.add(name, sources, ContractChange()))
+    except Conflict:
+        taken = Conflict(f"There is a persona named {name!r} already; choose another name.")
+        return _form(request, None, sent, taken)
     except VoicedriftError as error:
         return _form(request, None, sent, error)
     return go_to(persona_link(name))

@@ -116,7 +116,7 @@ def _steps(name: str, span: Span) -> list[Step]:
     steps = []
     for start, totals in zip(span.starts, trends.over_time(span, [name])[name], strict=True):
         since = datetime.fromtimestamp(start, UTC)
-        label = f"{since.day} {since:%b}" + (f" {since:%H:%M}" if span.step < 24 else "")
+        label = f"{since.day} {since:%b}" + (f", {since:%H:%M}" if span.step < 24 else "")
         within = name, since, since + timedelta(hours=span.step)
         steps.append(Step(label, totals, replies_link(*within), replies_link(*within, show="all")))
     return steps
