@@ -4,7 +4,8 @@
 
 The verdicts are made up and written directly. They span 30 days, one in twenty is an alert, and
 one persona has half of them, with one in a hundred labelled. Pages are opened with an admin key,
-and with review keys that are limited to some personas. Times are of whole HTTP requests to a real `voicedrift serve`.
+and with review keys that are limited to some personas. Times are of whole HTTP requests to a real
+`voicedrift serve`.
 """
 
 import argparse

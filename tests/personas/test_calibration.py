@@ -43,6 +43,16 @@ def test_both_labels_give_false_alarms_catches_a_table_and_a_threshold(half):
     assert best.f1 == max(row.f1 for row in result.table) > 0.9
 
 
+def test_a_label_stands_for_the_unlabelled_replies_with_its_verdict(half):
+    verdicts = say(BAD[:4] + GOOD)
+    passed = [verdict for verdict in verdicts if not verdict.alert]
+    for verdict in [*verdicts[:4], passed[0]]:
+        reply_service.set_label(verdict.id, False)
+    reply_service.set_label(passed[1].id, True)
+    # One miss in two that passed stands for a dozen, so four catches of five are far from 80%.
+    assert calibrate_stored().table[-1].recall < 0.4
+
+
 def test_recall_is_not_reported_from_alerts_alone(half):
     alerts = [verdict for verdict in say(GOOD + BAD) if verdict.alert]
     for number, verdict in enumerate(alerts):

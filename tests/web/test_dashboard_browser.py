@@ -5,13 +5,17 @@ from playwright.sync_api import expect
 
 from tests.support import voices
 from tests.support.browser import chromium
+from tests.support.tls_proxy import tls_proxy
 from tests.web.serving import Server, in_path
 from voicedrift.text import quoted_phrases
+from voicedrift.web.filters import isolated
 
 NAME = "<i>\"Moss\" & 'co' 100%?#"
 ID = "a/../b?c=%2F&d#<img src=x>\n"
 MARKUP = "Certainly! </textarea><script>document.title='ran'</script> <b>I hope this helps!</b>"
 HEBREW = "בשמחה! אפשר להחזיר את החבילה תוך 30 יום. אשמח לעזור בכל שאלה נוספת."
+TABS = ["Threshold", "Contract", "Try a reply", "Trends"]
+PAGES = ["/", "/alerts", "/logs", "/add-persona", "/failures"]
 
 expect.set_options(timeout=60_000)  # A busy machine can take longer than the usual five seconds.
 
@@ -124,13 +128,15 @@ def test_a_threshold_can_be_previewed(page):
 def test_no_page_scrolls_sideways_on_a_phone(page, server):
     page.set_viewport_size({"width": 320, "height": 640})
     steps = [
-        *(lambda tab=tab: open_tab(page, tab) for tab in ["Threshold", "Try a reply", "Trends"]),
+        *(lambda tab=tab: open_tab(page, tab) for tab in TABS),
+        lambda: open_tab(page, "Review") or page.get_by_role("button", name="Start").click(),
         lambda: open_conversation(page),
-        lambda: page.goto(f"{server.url}/alerts"),
-        lambda: page.goto(server.url),
+        lambda: page.get_by_role("link", name="Reply").first.click(),
+        *(lambda path=path: page.goto(server.url + path) for path in PAGES),
     ]
     for step in steps:
         step()
+        page.wait_for_load_state()
         assert page.evaluate("document.documentElement.scrollWidth") <= 320, page.url
 
 
@@ -139,6 +145,100 @@ def test_the_page_follows_dark_mode(page):
         page.emulate_media(color_scheme=scheme)
         colour = page.evaluate("getComputedStyle(document.body).backgroundColor.match(/\\d+/g)")
         assert (max(map(int, colour)) < 64) == is_dark
+
+
+def test_a_link_lands_on_the_reply_that_it_names(page):
+    page.set_viewport_size({"width": 375, "height": 500})
+    open_tab(page, "Alerts")
+    page.get_by_role("link", name="Conversation", exact=True).first.click()
+    expect(page.locator(":target")).to_be_in_viewport()
+    assert page.evaluate("scrollY") > 0
+
+
+def test_a_click_on_a_bar_opens_its_alerts(page):
+    page.get_by_role("img", name="Alert rate").locator("a").last.click()
+    expect(page.get_by_label("From (UTC)")).not_to_have_value("")
+    expect(page.get_by_role("article").first).to_be_visible()
+
+
+def test_right_to_left_phrases_keep_their_order(page):
+    trait = isolated('Typical wording: "שלום רב", "תודה!".')
+    page.set_content(f"<p>{trait}</p>")
+    first, second = (phrase.bounding_box()["x"] for phrase in page.locator("bdi").all())
+    assert first < second
+
+
+def tab_to(page, control):
+    for _ in range(60):
+        page.keyboard.press("Tab")
+        if control.evaluate("element => element === document.activeElement"):
+            return
+    raise AssertionError(f"The keyboard does not reach {control}")
+
+
+def press(page, role, name):
+    tab_to(page, page.get_by_role(role, name=name).first)
+    with page.expect_navigation():
+        page.keyboard.press("Enter")
+
+
+def test_the_keyboard_alone_adds_a_persona_labels_learns_and_undoes(page, server):
+    page.goto(server.url)
+    press(page, "link", "Add a persona")
+    expect(page.get_by_label("Name").first).to_be_focused()
+    page.keyboard.type("keyed")
+    tab_to(page, page.get_by_label("Paste replies"))
+    page.keyboard.insert_text("\n".join(voices.EXAMPLES))
+    press(page, "button", "Build the fingerprint")
+    expect(page.get_by_text("Version 1")).to_be_visible()  # The page follows the build by itself.
+    texts = [*voices.IN_VOICE, *voices.OFF_VOICE]
+    for text in texts:
+        server.score("keyed", text, messages=[{"role": "user", "content": "And then?"}])
+
+    press(page, "link", "Review")
+    press(page, "button", "Start a round")
+    for keys in ["sb", *[""] * len(texts)]:
+        expect(page.get_by_role("article")).to_contain_text("And then?")
+        good = page.locator(".round > .text").inner_text() in voices.IN_VOICE
+        for key in keys or ("i" if good else "o"):
+            with page.expect_navigation():
+                page.keyboard.press(key)
+    labels = {one["draft"]: one["label"] for one in server.pages("/v1/verdicts", persona="keyed")}
+    assert labels == {text: text in voices.IN_VOICE for text in texts}
+    press(page, "button", "Learn from the labels")
+    press(page, "button", "Undo the learning")
+    expect(page.get_by_text("Version 1 is in use again")).to_be_visible()
+
+
+def sign_in(page, url, key):
+    page.goto(f"{url}/sign-in?next=/alerts")
+    page.get_by_label("Key").fill(key)
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("heading", level=1)).to_have_text("Alerts")
+
+
+def test_two_servers_on_one_host_do_not_sign_each_other_out(page, server, system):
+    other = Server(system)
+    sign_in(page, other.url, other.key)
+    for url in (server.url, other.url):
+        assert page.goto(url).status == 200
+    page.get_by_role("button", name="Sign out").click()
+    expect(page.get_by_role("heading", level=1)).to_have_text("Sign in")
+    assert page.goto(server.url).status == 200
+
+
+def test_behind_a_tls_proxy_the_cookie_is_secure_and_forms_work(signed_in, server, tmp_path):
+    browser = signed_in.context.browser
+    with tls_proxy(server.url, tmp_path) as url, browser.new_page(ignore_https_errors=True) as page:
+        sign_in(page, url, server.key)
+        assert page.url == f"{url}/alerts"
+        [cookie] = [each for each in page.context.cookies() if "session" in each["name"]]
+        assert cookie["secure"] and cookie["httpOnly"]
+        page.goto(f"{url}/personas/")
+        assert page.url == f"{url}/"
+        page.get_by_role("button", name="Sign out").click()
+        expect(page.get_by_role("heading", level=1)).to_have_text("Sign in")
+        assert [each["name"] for each in page.context.cookies()] == ["voicedrift_visitor"]
 
 
 def test_a_session_holds_in_another_server_process(page, server):

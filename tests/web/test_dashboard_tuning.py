@@ -7,20 +7,12 @@ import pytest
 
 from tests.support import voices
 from tests.support.services import answer, change, request, rows
-from tests.web.visiting import reply_ids, words
+from tests.web.visiting import reply_ids, shown, words
 from voicedrift.models import Event, Persona, Reply, Tally
 from voicedrift.personas import calibration
 from voicedrift.replies import review, scoring, trends
 
 CONTRACT = "/personas/moss/contract"
-
-
-def shown(response):
-    """The id of the reply that a round shows, and where its buttons post."""
-    action = html.unescape(
-        re.search(r'class="answers" method="post" action="(.*?)"', response.text)[1]
-    )
-    return re.search("id=([^&]+)", action)[1], action
 
 
 def test_trying_a_reply_stores_nothing_and_calls_no_llm(llm, admin, add_persona):

@@ -77,5 +77,13 @@ def reply_ids(response):
     return re.findall(r"Reply <bdi>(.*?)</bdi>", response.text)
 
 
+def shown(response):
+    """The id of the reply that a round shows, and where its buttons post."""
+    action = html.unescape(
+        re.search(r'class="answers" method="post" action="(.*?)"', response.text)[1]
+    )
+    return re.search("id=([^&]+)", action)[1], action
+
+
 def _plain(markup):
     return " ".join(html.unescape(re.sub("<[^>]*>", " ", markup)).split())

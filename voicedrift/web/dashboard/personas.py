@@ -72,6 +72,7 @@ def overview(
 
 
 @router.get("/personas")
+@router.get("/personas/")
 def all_personas(_: Caller) -> Response:
     return go_to("/")
 
