@@ -76,7 +76,6 @@ def purge(selection: Selection, *, rewrite: bool = True) -> Purged:
     except InvalidInput:  # All else is purged.
         _rewrite_files(rewrite)
         raise
-    slow_drift.look_again()
     return Purged(**deleted, awaiting=_awaiting(selection), overwritten=_rewrite_files(rewrite))
 
 
@@ -97,6 +96,7 @@ def steps(selection: Selection, rows: int) -> Iterator[dict[str, int]]:
         yield _in_turn(partial(_delete_tallies, selection, hours))
     # Last, since a run may have copied replies until they were gone.
     yield from _steps_in_runs(Removal(selection))
+    slow_drift.look_again()
     if lessons.unreadable:
         raise InvalidInput(
             f"All else is purged, but a fingerprint of {min(lessons.unreadable)!r} cannot be read "

@@ -1,5 +1,6 @@
 """Who may call a route. The key is checked before any of the body is read."""
 
+import secrets
 from collections.abc import Callable, Coroutine
 from typing import Annotated, Any, get_args
 
@@ -12,13 +13,33 @@ from starlette.exceptions import HTTPException
 from voicedrift.errors import Forbidden, VoicedriftError
 from voicedrift.models import ApiKey
 from voicedrift.models.reach import Reach
-from voicedrift.operations import keys
+from voicedrift.operations import keys, sessions
 from voicedrift.web.api import failures, inputs
+
+#: What `/docs` sends in place of a key. Another site can make a browser send its cookies, but
+#: cannot read that page to learn this.
+PAGE_HEADER = "Voicedrift-Page-Token"
 
 
 class Unauthorized(VoicedriftError):
     code = "unauthorized"
     status = 401
+
+
+def page_token(cookie: str) -> str:
+    return sessions.mac(cookie, "api")
+
+
+def _key_of_page(request: Request) -> ApiKey:
+    """That of the session whose cookie the request's token was made from."""
+    token = request.headers[PAGE_HEADER].encode()
+    cookies = request.cookies.values()
+    session = sessions.find(
+        [one for one in cookies if secrets.compare_digest(page_token(one).encode(), token)]
+    )
+    if session is None:
+        raise Unauthorized("This page's session has ended; reload it and sign in again.")
+    return session.key
 
 
 async def _caller(request: Request) -> ApiKey:
@@ -54,6 +75,8 @@ class AnyKey(APIRoute):
             raise Forbidden(f"This concerns every persona, and that key is limited to {reach}.")
 
     async def identify(self, request: Request) -> ApiKey:
+        if "authorization" not in request.headers and PAGE_HEADER in request.headers:
+            return await run_in_threadpool(_key_of_page, request)
         scheme, _, key = request.headers.get("authorization", "").partition(" ")
         if scheme.lower() != "bearer" or not (key := key.strip()):
             raise Unauthorized(

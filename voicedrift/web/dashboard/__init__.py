@@ -14,11 +14,10 @@ from voicedrift.web.dashboard import (
     review,
     trial,
 )
-from voicedrift.web.dashboard.cookies import signed_in
 from voicedrift.web.dashboard.rendering import compile_templates, show_banner
 from voicedrift.web.dashboard.routing import answer_browsers_with_pages
 
-__all__ = ["mount", "show_banner", "signed_in"]
+__all__ = ["mount", "show_banner"]
 
 PARTS = login, personas, builds, contracts, review, trial, feed, replies, failures, logs
 
