@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks import bot_accuracy, settling, slow_drift
+from benchmarks import bot_accuracy, sentence_release, settling, slow_drift
 from benchmarks.bot_sets import BUNDLED, read_bots
 from benchmarks.timing import table
 from benchmarks.voice_sets import (
@@ -127,6 +127,7 @@ def main():
     settling.report_new_subjects({NEW_TOPIC: sets[NEW_TOPIC], **shifted})
     settling.report_broken({name: (sets | shifted)[name] for name in (*STEADY_SETS, "roles")}, bots)
     report_calibrating(sets[NEW_TOPIC])
+    sentence_release.report(bots, {name: sets[name] for name in STEADY_SETS})
     slow_drift.report_conversations(sets)
     return slow_drift.report_personas(sets)
 

@@ -17,10 +17,10 @@ from voicedrift.broker.sending import about, send_backlog_task
 from voicedrift.coordination.batching import Batcher
 from voicedrift.errors import DatabaseUnavailable, IdConflict, VoicedriftError
 from voicedrift.recovery import service as recovery_service
-from voicedrift.replies import scoring
+from voicedrift.replies import previews, scoring
 from voicedrift.replies import service as reply_service
 from voicedrift.replies.scoring import Request, Scored
-from voicedrift.schemas import Submission, Verdict
+from voicedrift.schemas import Preview, Submission, Verdict
 from voicedrift.settings import settings
 from voicedrift.tasks.app import app, log, task
 from voicedrift.tasks.webhooks import deliver_webhooks
@@ -55,6 +55,25 @@ def recover_reply(reply_id: str, ticket: str | None = None) -> str:
     if ticket:
         inbox.answer({ticket: [verdict]})
     return _summary([Scored(verdict)])
+
+
+@task(LIVE)
+def preview_reply(ticket: str) -> str:
+    """Says whether the start of a streaming reply may be shown."""
+    answer = _preview_together(ticket)
+    if isinstance(answer, VoicedriftError):
+        raise answer
+    return answer.voice if answer else "done before"
+
+
+def _preview(tickets: list[str]) -> list[Preview | VoicedriftError | None]:
+    found = submissions(tickets)
+    answers = dict(zip(found, previews.preview([own[0] for own in found.values()]), strict=True))
+    inbox.answer({ticket: [answer] for ticket, answer in answers.items()})
+    return [answers.get(ticket) for ticket in tickets]
+
+
+_preview_together = Batcher(_preview)
 
 
 def _from_inbox(ticket: str | None) -> Results:

@@ -67,7 +67,8 @@ def _adopt_forgotten_tickets(queued: int) -> None:
     cutoff, taken = time.time() - RESEND_SECONDS, sorted(inbox.tickets(), reverse=True)[queued:]
     late = [ticket for ticket in reversed(taken) if Ticket.read(ticket).issued < cutoff]
     if late and (found := submissions(late[: sweep.AT_MOST])):
-        reply_service.adopt([reply for replies in found.values() for reply in replies])
+        lost = (reply for replies in found.values() for reply in replies)
+        reply_service.adopt([reply for reply in lost if not reply.unfinished])
         # A caller who still waits asks again.
         inbox.answer({ticket: [None] * len(replies) for ticket, replies in found.items()})
 

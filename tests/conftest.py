@@ -28,7 +28,7 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
 # The folders with the slowest tests start first, so that no process is left to finish alone.
-_FIRST = ["chaos", "web", "client", "operations", "runs"]
+_FIRST = ["chaos", "web", "gateway", "client", "operations", "runs"]
 
 
 def pytest_addoption(parser):

@@ -1,5 +1,10 @@
 """Every error that voicedrift raises on purpose. A message says what happened and what to do."""
 
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from voicedrift.schemas import Verdict
+
 
 class VoicedriftError(Exception):
     code = "error"
@@ -50,6 +55,23 @@ class Conflict(VoicedriftError):
     # Not 409: on this API that status means a blocked reply and nothing else.
     code = "conflict"
     status = 422
+
+
+class DriftBlocked(VoicedriftError):
+    """A reply is withheld. `guard` raises it; `check` returns the verdict instead."""
+
+    code = "drift_blocked"
+    status = 409
+    verdict: "Verdict"
+
+    @classmethod
+    def of(cls, verdict: "Verdict") -> "DriftBlocked":
+        error = cls(
+            f"The reply scored {verdict.score:.2f}, over the threshold of {verdict.threshold:.2f} "
+            f"for {verdict.persona!r}; do not send it."
+        )
+        error.verdict = verdict
+        return error
 
 
 class WorkFailed(VoicedriftError):

@@ -28,8 +28,8 @@ Audience = Literal["support", "general", "creative"]
 AUDIENCES: dict[Audience, float] = {"support": 0.20, "general": 0.30, "creative": 0.45}
 
 # Recovery needs only the end of a conversation, so no more than this is queued or stored.
-_KEPT_MESSAGES = 8
-_KEPT_MESSAGE_CHARS = 4_000
+KEPT_MESSAGES = 8
+KEPT_MESSAGE_CHARS = 4_000
 _ESCAPES = re.compile(rb"\\(?:u0000|.)")
 
 
@@ -109,8 +109,8 @@ class ReplyBody(BaseModel):
             raise TooLarge(f"it is over the limit of {limits.HISTORY_CHARS:,} characters")
         spoken = [m for m in messages if m.role in ("user", "assistant") and m.content]
         return [
-            Message(role=message.role, content=message.content[-_KEPT_MESSAGE_CHARS:])
-            for message in spoken[-_KEPT_MESSAGES:]
+            Message(role=message.role, content=message.content[-KEPT_MESSAGE_CHARS:])
+            for message in spoken[-KEPT_MESSAGES:]
         ]
 
     @field_validator("metadata")
@@ -145,6 +145,12 @@ class Submission(ReplyBody):
     timestamp: Moment = Field(default_factory=lambda: datetime.now(UTC))
     #: The id of the API key that sent it.
     sender: Id | None = None
+    #: True for the start of a reply that is still streaming. It gets a `Preview`, and no record.
+    unfinished: bool = False
+    #: Of a streamed reply: how many characters its user has seen, which no recovery may change.
+    released: int = 0
+    #: Where its stream was stopped. The verdict is on the text up to there.
+    drifted_at: int | None = None
 
     @classmethod
     def of(cls, persona: str, **fields: object) -> "Submission":
@@ -171,6 +177,19 @@ class Verdict(BaseModel):
     metadata: dict[str, Any] = {}
     original_score: float | None = Field(None, description="The draft's score, after a recovery.")
     recovery: str | None = Field(None, description="How the recovery went, if one was tried.")
+
+
+class Policy(BaseModel):
+    """The part of a contract that says how a reply streams."""
+
+    action: Action
+    release: Release
+
+
+class Preview(Policy):
+    """The answer about an unfinished reply. `unsure` means: ask again with more of it."""
+
+    voice: Literal["clear", "unsure", "drifted"]
 
 
 class Rules(BaseModel):

@@ -7,7 +7,7 @@ from typing import Any
 from voicedrift.broker.inbox import Recovery
 from voicedrift.client import Client
 from voicedrift.errors import IdConflict, VoicedriftError
-from voicedrift.schemas import Outcome, Submission, Verdict, parse
+from voicedrift.schemas import Outcome, Preview, Submission, Verdict, parse
 
 _REPEATED = {"persona", "text", "conversation_id", "messages"}
 
@@ -16,8 +16,8 @@ class FakeClient(Client):
     """The real client's methods and validation. Every reply ships unless you script otherwise."""
 
     def __init__(self) -> None:
-        self._url = None
-        #: What each `check` and `submit` was given, in order.
+        self._use(None)
+        #: What each `check`, `submit` and `guard` was given, in order.
         self.calls: list[Submission] = []
         self._script: deque[dict[str, Any] | VoicedriftError] = deque()
         self._decided: dict[str, tuple[Submission, Verdict]] = {}
@@ -35,6 +35,13 @@ class FakeClient(Client):
 
     def _enqueue(self, reply: Submission) -> None:
         self._decide(reply)
+
+    def _preview(self, reply: Submission, end: float, gone: Event) -> Preview:
+        """A stream passes at once, unless its scripted answer needs it held."""
+        with self._lock:
+            scripted = self._script[0] if self._script else {"outcome": "shipped"}
+        passes = isinstance(scripted, dict) and scripted["outcome"] in ("shipped", "warned")
+        return Preview(action="warn" if passes else "block", release="reply", voice="unsure")
 
     def _verdict(self, reply: Submission, end: float, recovery: Recovery, gone: Event) -> Verdict:
         if recovery is Recovery.UNHURRIED:  # A handle asks, about a call already on record.

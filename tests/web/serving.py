@@ -22,12 +22,12 @@ scoring.score([scoring.Request(Submission.of(persona, id=reply_id, text=text))])
 class Server:
     """Calls on it go out with `key`, or with the admin key that it printed."""
 
-    def __init__(self, system, key=ADMIN_KEY):
+    def __init__(self, system, key=ADMIN_KEY, port=0):
         self.system = system
         self.uploads = system.folder / "uploads"
         self.uploads.mkdir(exist_ok=True)
         env = {"VOICEDRIFT_API_KEY": key or "", "TMPDIR": str(self.uploads)}
-        self.process = system.start("serve", "--port", 0, env=env)
+        self.process = system.start("serve", "--port", port, env=env)
         self.url = eventually(self._address)
         self.key = key or "".join(re.findall(r"^vd_\S+", self.log(), re.MULTILINE))
         self.http = self.client(self.key)

@@ -17,15 +17,18 @@ from contextlib import suppress
 from enum import Enum
 from functools import cache
 from threading import Event
-from typing import NamedTuple, Protocol, cast
+from typing import Annotated, NamedTuple, Protocol, cast
+
+from pydantic import Field, TypeAdapter
 
 from voicedrift.broker.app import SOCKET_TIMEOUT, reaching, standard_url
 from voicedrift.errors import Overloaded, VoicedriftError, from_code
-from voicedrift.schemas import Verdict, new_id
+from voicedrift.schemas import Preview, Verdict, new_id
 from voicedrift.settings import settings
 
-#: A verdict, a failure, or None for "another task is on it: ask again".
-Answer = Verdict | VoicedriftError | None
+#: None means "another task is on it: ask again".
+Answer = Verdict | Preview | VoicedriftError | None
+_MODEL = TypeAdapter[Answer](Annotated[Verdict | Preview, Field(union_mode="left_to_right")])
 
 #: The workers are behind once the inbox holds this many tickets.
 _BEHIND = 16
@@ -181,14 +184,14 @@ class RedisInbox:
 
 
 def _encode(answer: Answer) -> str:
-    if isinstance(answer, Verdict):
+    if isinstance(answer, Verdict | Preview):
         return answer.model_dump_json()
     return json.dumps([answer.code, str(answer)] if answer else None)
 
 
 def _decode(encoded: bytes) -> Answer:
     if encoded.startswith(b"{"):
-        return Verdict.model_validate_json(encoded)
+        return _MODEL.validate_json(encoded)
     answer = json.loads(encoded)
     return from_code(*answer) if answer else None
 

@@ -14,8 +14,8 @@ THREADS = {LIVE: 128, LLM: 64, WEBHOOKS: 64, UPKEEP: 4, BULK: 128}
 #: The worker processes that `voicedrift worker` starts, and the queues each serves.
 ROLES = {"live": [LIVE], "llm": [LLM], "webhooks": [WEBHOOKS, UPKEEP], "bulk": [BULK]}
 
-#: The one task that callers send by name.
-SCORE_TASK = "voicedrift.score_reply"
+#: The tasks that callers send by name.
+SCORE_TASK, PREVIEW_TASK = "voicedrift.score_reply", "voicedrift.preview_reply"
 
 
 def give_way() -> None:

@@ -31,7 +31,9 @@ def _wake(
     app: Celery, broker_url: str | None, place: Place, ticket: str, replies: Sequence[Submission]
 ) -> None:
     with reaching(broker_url):
-        if place is Place.OWN_TASK:
+        if replies[0].unfinished:
+            _send(app, (ticket,), f"persona={replies[0].persona!r}", queues.PREVIEW_TASK)
+        elif place is Place.OWN_TASK:
             more = f" and {len(replies) - 1} more" if len(replies) > 1 else ""
             _send(app, (ticket,), about(replies[0].persona, replies[0].id) + more)
         elif place is Place.FIRST_IN_BACKLOG:
@@ -42,9 +44,11 @@ def send_backlog_task(app: Celery) -> None:
     _send(app, (), "the backlog")
 
 
-def _send(app: Celery, arguments: tuple[Any, ...], shown: str) -> None:
+def _send(
+    app: Celery, arguments: tuple[Any, ...], shown: str, task: str = queues.SCORE_TASK
+) -> None:
     app.send_task(
-        queues.SCORE_TASK,
+        task,
         arguments,
         queue=queues.LIVE,
         argsrepr=shown,

@@ -36,11 +36,17 @@ class _Collected(NamedTuple):
         return self.families
 
 
-def exposition(queues: Mapping[str, int] | None) -> bytes:
-    """`queues` holds each queue's length, or is None when the broker is down."""
+def exposition(queues: Mapping[str, int] | None, unscored: Mapping[tuple[str, str], int]) -> bytes:
+    """`queues` holds each queue's length, or is None when the broker is down.
+
+    `unscored` is this server's own count, since a gap may come from the database being down.
+    """
     with reading() as db:
         families = [*_totals(db), *_recent(db), *_backlog(db), *_surroundings(db)]
+    gaps = [(*labels, count) for labels, count in unscored.items()]
+    meaning = "Replies through this server's gateway that got no verdict."
     families += [
+        _family(CounterMetricFamily, "unscored_replies", meaning, gaps, ["persona", "cause"]),
         _gauge("broker_up", "Whether the broker answered.", [(queues is not None,)]),
         _gauge("queue_depth", "Messages no worker has taken.", (queues or {}).items(), "queue"),
     ]

@@ -23,7 +23,7 @@ _TOKENS_PER_MESSAGE = 4
 # Servers that do not parse reasoning leave it in the answer, some without its opening tag.
 _THINKING = re.compile(r"\A(\s*<think>.*?(</think>|\Z)|((?!<think>).)*?\n</think>)", re.DOTALL)
 # Finish reasons of an answer that the server broke off: OpenRouter and Mistral, vLLM, DeepSeek.
-_BROKEN_OFF = ("error", "abort", "insufficient_system_resource")
+BROKEN_OFF = ("error", "abort", "insufficient_system_resource")
 
 
 @dataclass
@@ -141,7 +141,7 @@ def _read(response: Any) -> _Answer:
             return _Answer()
         choice = response["choices"][0]
         ending = choice.get("finish_reason") or ""
-        if choice.get("error") or ending in _BROKEN_OFF:
+        if choice.get("error") or ending in BROKEN_OFF:
             raise from_body(choice.get("error"))
         cut_off, filtered = ending in ("length", "model_length"), "content_filter" in ending
         message = (choice.get("message") or {}) if cut_off or filtered else choice["message"]

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 KEY = "OPENAI_API_KEY"
 URL = "OPENAI_BASE_URL"
+OPENAI_URL = "https://api.openai.com/v1"
 
 _building = threading.Lock()
 
@@ -89,7 +90,7 @@ def _build(key: str, url: str | None, _process: int) -> "OpenAI":
     from openai import OpenAI
 
     load()
-    return OpenAI(api_key=key, base_url=url or "https://api.openai.com/v1", max_retries=0)
+    return OpenAI(api_key=key, base_url=url or OPENAI_URL, max_retries=0)
 
 
 def _after_fork() -> None:

@@ -66,12 +66,18 @@ def _attempt(record: ReplyRecord) -> ReplyRecord:
         prompt = fingerprints.prompt_of(db, fingerprint_id)
     if mismatch := measurement.other_embedder(snapshot):
         raise mismatch
-    draft = without_thoughts(reply.text)
-    rewrite, problem = _rewrite(draft, reply.messages, prompt, snapshot, record.reasons or [])
-    record = record.replace(rewrite=rewrite)
+    # What the user has seen of a streamed reply stays, and the LLM carries on from it.
+    unseen = reply.text[reply.released :]
+    seen = reply.text.removesuffix(unseen.lstrip()) if reply.released else ""
+    history = [*reply.messages, *([Message(role="assistant", content=seen)] if seen else [])]
+    draft = without_thoughts(unseen)
+    if not draft:
+        return _draft_ships(record, "Its user has seen all of it.")
+    rewrite, problem = _rewrite(draft, history, prompt, snapshot, record.reasons or [])
+    record = record.replace(rewrite=seen + rewrite)
     if problem:
         return _draft_ships(record, f"The rewrite {problem}.")
-    [result] = measurement.measure([rewrite], [snapshot])
+    [result] = measurement.measure([seen + rewrite], [snapshot])
     if isinstance(result, VoicedriftError):
         raise result
     if not result.judged and record.voice_score is not None:

@@ -18,7 +18,7 @@ from voicedrift.models.database import database
 from voicedrift.personas import measurement
 from voicedrift.personas.contracts import Snapshot, snapshots_of
 from voicedrift.personas.measurement import Measure
-from voicedrift.replies import reason_kinds, slow_drift, store
+from voicedrift.replies import previews, reason_kinds, slow_drift, store
 from voicedrift.schemas import Submission, Verdict
 from voicedrift.settings import settings
 from voicedrift.voice.crisis import gives_crisis_help
@@ -118,8 +118,9 @@ def _measure(
             results[reply.id] = mismatch
         else:
             usable.append((reply, snapshot))
+    texts = [previews.judged_part(reply, snapshot.rules) for reply, snapshot in usable]
     try:
-        measured = measurement.measure([r.text for r, _ in usable], [each for _, each in usable])
+        measured = measurement.measure(texts, [each for _, each in usable])
     except DatabaseUnavailable:
         raise
     except VoicedriftError as error:

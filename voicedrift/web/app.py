@@ -1,5 +1,7 @@
 """The web app: the HTTP API and the dashboard."""
 
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from importlib.metadata import version
 
 from fastapi import FastAPI
@@ -17,6 +19,15 @@ from voicedrift.web.api import (
     uploads,
     webhooks,
 )
+from voicedrift.web.gateway import routes as gateway
+from voicedrift.web.gateway import upstream
+
+
+@asynccontextmanager
+async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
+    async with uploads.draining(app):
+        yield
+    await upstream.close()
 
 
 def create_app() -> FastAPI:
@@ -27,11 +38,11 @@ def create_app() -> FastAPI:
         # FastAPI's own pages need no key and load from a CDN; `api.docs` replaces them.
         openapi_url=None,
         generate_unique_id_function=lambda route: route.name,
-        lifespan=uploads.draining,
+        lifespan=_lifespan,
     )
     failures.handle_in(app)
     # Routes are tried in order, so the one that must be quick comes first.
-    for subject in (scoring, traffic, personas, runs, webhooks, monitoring, docs):
+    for subject in (scoring, gateway, traffic, personas, runs, webhooks, monitoring, docs):
         app.include_router(subject.router)
     app.include_router(scoring.polling_router)
     app.include_router(erasure.router)

@@ -42,6 +42,12 @@ def _key_of_page(request: Request) -> ApiKey:
     return session.key
 
 
+def known_key(key: str) -> ApiKey:
+    if found := keys.authenticate(key):
+        return found
+    raise Unauthorized("That key is unknown or revoked; see `voicedrift key list`.")
+
+
 async def _caller(request: Request) -> ApiKey:
     key: ApiKey = request.state.key
     return key
@@ -82,10 +88,10 @@ class AnyKey(APIRoute):
             raise Unauthorized(
                 "Send `Authorization: Bearer KEY`; `voicedrift key create` makes a key."
             )
-        found = keys.remembered(key) or await run_in_threadpool(keys.authenticate, key)
-        if found is None:
-            raise Unauthorized("That key is unknown or revoked; see `voicedrift key list`.")
-        return found
+        return await self.authenticate(key)
+
+    async def authenticate(self, key: str) -> ApiKey:
+        return keys.remembered(key) or await run_in_threadpool(known_key, key)
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()

@@ -8,6 +8,7 @@ from voicedrift.errors import BrokerUnavailable
 from voicedrift.operations import metrics
 from voicedrift.tasks.app import app
 from voicedrift.web.api import access
+from voicedrift.web.gateway import chat
 
 router = access.router_for(access.AdminKey, "monitoring", prefix="")
 open_router = APIRouter(tags=["monitoring"])
@@ -21,9 +22,10 @@ async def check_health() -> dict[str, str]:
 
 @router.get("/metrics", response_class=PlainTextResponse)
 def read_metrics() -> Response:
-    """For Prometheus. Every server gives the same figures, those of the whole system."""
+    """For Prometheus. All figures are the whole system's, but for the unscored replies."""
     try:
         queues = depth.waiting(app)
     except BrokerUnavailable:
         queues = None
-    return PlainTextResponse(metrics.exposition(queues), media_type=metrics.CONTENT_TYPE)
+    figures = metrics.exposition(queues, chat.client().unscored.copy())
+    return PlainTextResponse(figures, media_type=metrics.CONTENT_TYPE)

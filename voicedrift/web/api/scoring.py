@@ -16,7 +16,7 @@ from voicedrift import limits
 from voicedrift.broker.inbox import Ticket
 from voicedrift.broker.sending import or_leave_to_sweep, put
 from voicedrift.client import Client
-from voicedrift.errors import InvalidInput, VoicedriftError, WorkFailed
+from voicedrift.errors import DriftBlocked, InvalidInput, VoicedriftError, WorkFailed
 from voicedrift.personas import queries as persona_queries
 from voicedrift.replies import queries as reply_queries
 from voicedrift.replies import service as reply_service
@@ -174,11 +174,7 @@ def _result(reply: Submission, verdict: Verdict | VoicedriftError) -> Result:
         return Result(id=reply.id, status=verdict.status, error=Problem.of(verdict, id=reply.id))
     if verdict.outcome != "blocked":
         return Result(id=reply.id, status=200, verdict=verdict)
-    message = (
-        f"The reply scored {verdict.score:.2f}, over the threshold of {verdict.threshold:.2f} "
-        f"for {verdict.persona!r}; do not send it."
-    )
-    blocked = Problem(code="drift_blocked", message=message, details=verdict.model_dump())
+    blocked = Problem.of(DriftBlocked.of(verdict), **verdict.model_dump())
     return Result(id=reply.id, status=409, error=blocked)
 
 

@@ -1,10 +1,18 @@
 """What a web app imports. It talks to the broker, and loads no numpy, SQLModel or vendor SDK."""
 
-import asyncio
+import logging
 import os
 import time
-from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from collections import Counter
+from collections.abc import (
+    AsyncGenerator,
+    AsyncIterable,
+    Callable,
+    Generator,
+    Iterable,
+    Mapping,
+    Sequence,
+)
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -17,6 +25,8 @@ from celery import Celery
 from voicedrift.broker.app import create_app
 from voicedrift.broker.inbox import Answer, Recovery, Ticket, inbox_at
 from voicedrift.broker.sending import put
+from voicedrift.client.calls import Call, LastKnown, Steps, arun, in_thread, run, start
+from voicedrift.client.streaming import Guard
 from voicedrift.errors import (
     BrokerUnavailable,
     DatabaseUnavailable,
@@ -24,8 +34,10 @@ from voicedrift.errors import (
     VerdictTimeout,
     VoicedriftError,
 )
-from voicedrift.schemas import Submission, Verdict, new_id, parse
+from voicedrift.schemas import Policy, Submission, Verdict, new_id, parse
 from voicedrift.settings import Settings, settings
+
+_log = logging.getLogger(__name__)
 
 
 class Details(TypedDict, total=False):
@@ -33,41 +45,6 @@ class Details(TypedDict, total=False):
     metadata: Mapping[str, Any] | None
     turn: int | None
     timestamp: datetime | None
-
-
-@dataclass(frozen=True)
-class _Call:
-    """Work on one of our threads, so that no socket can hold the caller past its timeout."""
-
-    future: Future[Any]
-    timeout: float
-    late: VoicedriftError
-    #: Set when the caller stops waiting, so that its thread does too.
-    gone: Event
-
-    def result(self) -> Any:
-        try:
-            wait([self.future], self.timeout)
-        finally:
-            self.gone.set()
-        return self._outcome()
-
-    async def aresult(self) -> Any:
-        awaited = asyncio.wrap_future(self.future)
-        try:
-            await asyncio.wait([awaited], timeout=self.timeout)
-        finally:
-            self.gone.set()
-            if not awaited.cancel() and not awaited.cancelled():
-                awaited.exception()  # Marks it as seen; it is raised below.
-        return self._outcome()
-
-    def _outcome(self) -> Any:
-        if self.future.cancel() or not self.future.done():
-            raise self.late
-        if (result := self.future.result()) is None:
-            raise self.late
-        return result
 
 
 @dataclass(frozen=True)
@@ -96,7 +73,13 @@ class Client:
 
     def __init__(self, broker_url: str | None = None) -> None:
         chosen = parse(Settings, {"broker_url": broker_url}) if broker_url else settings()
-        self._url = chosen.broker_url
+        self._use(chosen.broker_url)
+
+    def _use(self, broker_url: str | None) -> None:
+        self._url = broker_url
+        self._policies = LastKnown[Policy](lambda policy: policy.action == "warn")
+        #: Streamed replies that were shown but not scored, by persona and cause.
+        self.unscored = Counter[tuple[str, str]]()
 
     def submit(
         self,
@@ -158,9 +141,55 @@ class Client:
         verdict: Verdict = await self._checking(reply, timeout).aresult()
         return verdict
 
+    def guard(
+        self,
+        persona: str,
+        chunks: Iterable[str | None],
+        id: str | None = None,
+        conversation_id: str | None = None,
+        *,
+        timeout: float = 5,
+        **details: Unpack[Details],
+    ) -> Generator[str, None, None]:
+        """The chunks of a streamed reply, as the contract lets them pass. Raises DriftBlocked."""
+        given = {"id": id, "conversation_id": conversation_id, **details}
+        try:
+            guard = run(self._guarding(persona, given, timeout))
+            for chunk in chunks:
+                if text := run(guard.add(_text_of(chunk))):
+                    yield text
+        finally:
+            if close := getattr(chunks, "close", None):
+                close()  # If our reader has left, this ends the request to the LLM.
+        if text := run(guard.end(given)):
+            yield text
+
+    async def aguard(
+        self,
+        persona: str,
+        chunks: AsyncIterable[str | None],
+        id: str | None = None,
+        conversation_id: str | None = None,
+        *,
+        timeout: float = 5,
+        **details: Unpack[Details],
+    ) -> AsyncGenerator[str, None]:
+        """`guard`, for an asynchronous stream."""
+        given = {"id": id, "conversation_id": conversation_id, **details}
+        try:
+            guard = await arun(self._guarding(persona, given, timeout))
+            async for chunk in chunks:
+                if text := await arun(guard.add(_text_of(chunk))):
+                    yield text
+        finally:
+            if close := getattr(chunks, "aclose", None):
+                await close()
+        if text := await arun(guard.end(given)):
+            yield text
+
     async def first_answers(
         self, replies: Sequence[Submission], timeout: float
-    ) -> Sequence[Answer]:
+    ) -> Sequence[Verdict | VoicedriftError | None]:
         """For the HTTP API: many replies in one task. None for each that needs an `acheck`."""
         late = VerdictTimeout(f"The batch got no verdicts within {_checked(timeout):g} s.")
 
@@ -170,14 +199,42 @@ class Client:
             return None
 
         try:
-            answers: Sequence[Answer] = await _start(work, timeout, late).aresult()
+            answers: Sequence[Verdict | VoicedriftError | None] = await start(
+                work, timeout, late
+            ).aresult()
         except VerdictTimeout:
             return [None] * len(replies)
         except VoicedriftError as error:
             return [error] * len(replies)
         return answers
 
-    def _submitting(self, reply: Submission, timeout: float) -> _Call:
+    def _guarding(self, persona: str, details: Mapping[str, Any], timeout: float) -> Steps[Guard]:
+        Submission.of(persona, text="", **details)  # A bad argument is refused before any text.
+        asking = self._policies.read(
+            persona,
+            lambda: self._previewing(persona, "", timeout).result(),
+            timeout,
+            _no_answer(f"Persona {persona!r} gave no contract", timeout),
+        )
+        return Guard(self, persona, (yield from asking), timeout)
+
+    def _previewing(self, persona: str, text: str, timeout: float) -> Call:
+        reply = Submission.of(persona, text=text, unfinished=True)
+        late = _no_answer(f"Persona {persona!r} gave no answer", timeout)
+        return start(lambda end, gone: self._preview(reply, end, gone), timeout, late)
+
+    def _preview(self, reply: Submission, end: float, gone: Event) -> object:
+        return self._verdict(reply, end, Recovery.UNHURRIED, gone)
+
+    def _send_shown(self, persona: str, text: str, details: Mapping[str, Any]) -> None:
+        """Its user has the reply, so no failure is worth raising."""
+        try:
+            self._enqueue(Submission.of(persona, text=text, **details))
+        except VoicedriftError as error:
+            self.unscored[persona, error.code] += 1
+            _log.warning("A reply of %r went unscored: %s", persona, error)
+
+    def _submitting(self, reply: Submission, timeout: float) -> Call:
         def work(_end: float, _gone: Event) -> Handle:
             self._enqueue(reply)
             return Handle(reply.id, self, reply)
@@ -187,16 +244,13 @@ class Client:
             f"Reply {reply.id!r} was not accepted within {_checked(timeout):g} s; "
             "run `voicedrift doctor`, and submit it again under the same id."
         )
-        return _start(work, timeout, late)
+        return start(work, timeout, late)
 
     def _checking(
         self, reply: Submission, timeout: float, recovery: Recovery = Recovery.WITHIN_TIMEOUT
-    ) -> _Call:
-        late = VerdictTimeout(
-            f"Reply {reply.id!r} got no verdict within {_checked(timeout):g} s; "
-            "run `voicedrift doctor` to see whether the broker and a live worker are up."
-        )
-        return _start(lambda end, gone: self._verdict(reply, end, recovery, gone), timeout, late)
+    ) -> Call:
+        late = _no_answer(f"Reply {reply.id!r} got no verdict", timeout)
+        return start(lambda end, gone: self._verdict(reply, end, recovery, gone), timeout, late)
 
     def _enqueue(self, reply: Submission) -> None:
         if not self._url:
@@ -205,11 +259,10 @@ class Client:
                 return  # The next process's sweep scores it.
         # It is safe once the inbox has it, so the caller need not wait for Celery.
         wake = self._put([reply], Ticket.issue(0))
-        _in_thread(_soon, wake) if self._url else wake()
+        in_thread(_soon, wake) if self._url else wake()
 
-    def _verdict(
-        self, reply: Submission, end: float, recovery: Recovery, gone: Event
-    ) -> Verdict | None:
+    def _verdict(self, reply: Submission, end: float, recovery: Recovery, gone: Event) -> object:
+        """Its verdict or, if it is unfinished, its preview. None if time ran out."""
         if not self._url:
             _embedded().start()  # First, so that the ticket tells the time that is really left.
         caller, left, pause = new_id(), end - time.monotonic(), 0.02
@@ -236,7 +289,7 @@ class Client:
         recovery: Recovery,
         gone: Event,
         caller: str,
-    ) -> Sequence[Answer]:
+    ) -> Sequence[Any]:
         ticket = Ticket.issue(max(end - time.monotonic(), 0.001), recovery, caller)
         self._put(replies, ticket)()
         return inbox_at(self._url).wait(ticket, end - time.monotonic(), gone)
@@ -253,28 +306,23 @@ def _soon(wake: Callable[[], None]) -> None:
     wake()
 
 
+def _no_answer(what: str, timeout: float) -> VerdictTimeout:
+    return VerdictTimeout(
+        f"{what} within {_checked(timeout):g} s; "
+        "run `voicedrift doctor` to see whether the broker and a live worker are up."
+    )
+
+
 def _checked(timeout: float) -> float:
     if not isinstance(timeout, int | float) or not 0 < timeout <= 86400:
         raise InvalidInput("`timeout` must be more than 0 and at most 86,400 seconds.")
     return timeout
 
 
-def _start(work: Callable[[float, Event], object], timeout: float, late: VoicedriftError) -> _Call:
-    """`work` gets the deadline, and returns None if it ran out of time."""
-    gone = Event()
-    return _Call(_in_thread(work, time.monotonic() + timeout, gone), timeout, late, gone)
-
-
-def _in_thread(work: Callable[..., object], *arguments: object) -> Future[Any]:
-    """On one of our threads or, once the interpreter is exiting and allows none, on this one."""
-    with suppress(RuntimeError):
-        return _threads().submit(work, *arguments)
-    done: Future[Any] = Future()
-    try:
-        done.set_result(work(*arguments))
-    except VoicedriftError as error:
-        done.set_exception(error)
-    return done
+def _text_of(chunk: object) -> str:
+    if chunk is not None and not isinstance(chunk, str):
+        raise InvalidInput(f"A chunk is a {type(chunk).__name__}; pass the text of each.")
+    return chunk or ""
 
 
 def _embedded() -> Any:
@@ -288,15 +336,5 @@ def _app(broker_url: str) -> Celery:
     return create_app(broker_url)
 
 
-@cache
-def _threads() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(512, "voicedrift-client")
-
-
-def _forget_parent() -> None:
-    _threads.cache_clear()
-    _app.cache_clear()
-
-
 if hasattr(os, "register_at_fork"):  # Windows has no fork.
-    os.register_at_fork(after_in_child=_forget_parent)
+    os.register_at_fork(after_in_child=_app.cache_clear)
