@@ -8,6 +8,7 @@ import httpx
 import pytest
 from playwright.sync_api import expect
 
+from tests.support import voices
 from tests.support.browser import chromium
 from tests.support.servers import eventually
 
@@ -27,6 +28,7 @@ def scratch(system, vendors):
 
 def test_the_demo_shows_a_drift_and_its_signed_webhooks(system, scratch):
     shown = system.json("demo")
+    assert shown["streamed"] == {"text": voices.IN_VOICE[0], "error": "drift_blocked"}
     outcomes = [verdict["outcome"] for verdict in shown["verdicts"]]
     assert outcomes == ["shipped"] * 5 + ["warned"] * 4
     events = sorted(event["type"] for event in shown["webhooks"])

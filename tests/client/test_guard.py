@@ -2,6 +2,7 @@
 
 import asyncio
 
+import psycopg
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -54,7 +55,7 @@ def by_sentence(served):
     return Client(served.env["VOICEDRIFT_BROKER_URL"])
 
 
-def test_under_warn_each_chunk_passes_before_the_next_is_read(client, guard):
+def test_under_warn_each_chunk_passes_before_the_next_is_read(client, served, guard):
     seen, reply_id = [], f"streamed-{guard.__name__}"
 
     def chunks():
@@ -65,8 +66,10 @@ def test_under_warn_each_chunk_passes_before_the_next_is_read(client, guard):
 
     guard(client, "moss", chunks(), seen, id=reply_id, conversation_id="c1")
     assert seen == pieces(DRAFT)
-    with pytest.raises(InvalidInput, match="already belongs"):
-        eventually(lambda: not client.check("moss", DRAFT, reply_id, "another", timeout=60))
+    with psycopg.connect(served.env["VOICEDRIFT_DATABASE_URL"], autocommit=True) as db:
+        query = "SELECT draft, conversation_id, outcome FROM voicedrift_reply WHERE id = %s"
+        stored = eventually(lambda: db.execute(query, [reply_id]).fetchone())
+    assert stored == (DRAFT, "c1", "warned")
 
 
 def test_a_held_reply_ships_is_rewritten_or_is_blocked(client, guard):

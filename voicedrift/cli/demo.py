@@ -1,6 +1,8 @@
 """`voicedrift demo`: everything at work on a bundled, model-written persona."""
 
+import json
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -26,7 +28,7 @@ _STAGED = (
 @click.option("--port", type=click.IntRange(0, 65535), help="With --serve. Default: 8000.")
 @json_option
 def demo(serve: bool, port: int | None, as_json: bool) -> None:
-    """Build a persona, watch it drift, and receive the webhook. Needs no key or server."""
+    """Build a persona, stream a reply, and watch it drift and alert. Needs no key or server."""
     if serve and as_json:
         raise click.UsageError("Give --serve or --json, not both.")
     if port is not None and not serve:
@@ -57,14 +59,19 @@ def _tell_the_story(as_json: bool) -> None:
     tell = remark if as_json else say
     tell(f"1. Fingerprinting {PERSONA}, an old gardener, through a Celery chord.")
     tell(f"   {_describe(_build(PERSONA, _examples(), ContractChange()))}\n")
+    tell("2. Streaming a reply through the gateway, from a scripted stand-in for an LLM.")
+    tell("   The contract is `--action block --release sentence`.\n")
+    streamed = _stream(lambda line: tell(f"   {line}"))
     with Receiver() as receiver:
-        tell("2. Scoring a conversation that slides out of voice.\n")
+        tell("\n3. Under `warn`, scoring a conversation that slides out of voice.\n")
         verdicts = _converse()
         embedded.stop()
     if as_json:
-        return print_json({"verdicts": verdicts, "webhooks": receiver.verified})
+        return print_json(
+            {"streamed": streamed, "verdicts": verdicts, "webhooks": receiver.verified}
+        )
     _print_verdicts(verdicts)
-    say(f"\n3. Webhooks that arrived at {receiver.url} with a valid signature:")
+    say(f"\n4. Webhooks that arrived at {receiver.url} with a valid signature:")
     for event in receiver.verified:
         subject = event["data"].get("id") or f"from {event['data']['first_reply_id']}"
         say(f"   {event['type']}, {subject}  (webhook-id {event['webhook_id']})")
@@ -79,7 +86,7 @@ def _serve(port: int) -> None:
 
     server.listen(_HOST, port).close()  # If the port is taken, say so before the wait.
     scripts = stand_ins.scripts()
-    with stand_ins.ScriptedLlm(scripts[PERSONA].rewrites):
+    with stand_ins.ScriptedLlm(scripts[PERSONA].rewrites, _slipping_reply()):
         # Only now, since importing the pages reads the settings.
         from voicedrift.web.dashboard import show_banner
 
@@ -115,17 +122,56 @@ def _describe(build: "BuildStatus") -> str:
     return "\n   ".join([f"Version {build.version}, from {build.members} replies.", *traits])
 
 
-def _converse() -> list["Verdict"]:
-    import json
+def _conversation() -> list[str]:
+    lines = (DATA / "conversation.jsonl").read_text("utf-8").splitlines()
+    return [json.loads(line)["text"] for line in lines]
 
+
+def _slipping_reply() -> str:
+    return " ".join(_conversation()[turn] for turn in (0, 7))
+
+
+def _stream(show: Callable[[str], None]) -> dict[str, str | None]:
+    """As any OpenAI client would. Shows each sentence as it arrives."""
+    import httpx2
+
+    from voicedrift.cli.stand_ins import ScriptedLlm
+    from voicedrift.operations import keys
+    from voicedrift.personas.service import set_contract
+    from voicedrift.schemas import ContractChange
+    from voicedrift.web import server
+    from voicedrift.web.app import create_app
+
+    set_contract(PERSONA, ContractChange(action="block", release="sentence"))
+    key = keys.create(keys.NewKey(name="demo", scope="chat")).key
+    body = {"model": "stand-in", "stream": True, "messages": [{"role": "user", "content": "Hi"}]}
+    text, shown, error = "", 0, {}
+    with (
+        ScriptedLlm({}, _slipping_reply()),
+        server.in_background(create_app(), _HOST) as url,
+        httpx2.Client(headers={"Authorization": f"Bearer {key}"}, timeout=60) as http,
+        http.stream("POST", f"{url}/openai/{PERSONA}/v1/chat/completions", json=body) as answer,
+    ):
+        for line in answer.iter_lines():
+            chunk = json.loads(line.removeprefix("data:")) if line.endswith("}") else {}
+            text += "".join(choice["delta"]["content"] for choice in chunk.get("choices", []))
+            error = chunk.get("error", error)
+            if text[shown:].endswith((".", "?")):
+                show(f"passed:   {text[shown:].strip()}")
+                shown = len(text)
+    if error:
+        show(f"withheld: {shorten(_slipping_reply()[shown:].strip(), 70)}")
+        show(f"          {error['code']}: {error['message']}")
+    set_contract(PERSONA, ContractChange(action="warn"))
+    return {"text": text, "error": error.get("code")}
+
+
+def _converse() -> list["Verdict"]:
     from voicedrift.client import Client
 
-    client, lines = Client(), (DATA / "conversation.jsonl").read_text("utf-8").splitlines()
     return [
-        client.check(
-            PERSONA, json.loads(line)["text"], f"turn-{turn}", "demo", turn=turn, timeout=60
-        )
-        for turn, line in enumerate(lines, 1)
+        Client().check(PERSONA, text, f"turn-{turn}", "demo", turn=turn, timeout=60)
+        for turn, text in enumerate(_conversation(), 1)
     ]
 
 

@@ -9,7 +9,7 @@ from voicedrift.cli.output import say
 @click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
 @click.option("--port", type=click.IntRange(0, 65535), default=8000, show_default=True)
 def serve(host: str, port: int) -> None:
-    """Serve the HTTP API and the dashboard. With no broker, run the workers too."""
+    """Serve the gateway, the HTTP API and the dashboard. With no broker, run the workers too."""
     run_server(host, port)
 
 
@@ -27,4 +27,5 @@ def run_server(host: str, port: int) -> None:
         if created := keys.ensure_admin():
             say(f"Your admin key, shown only now:\n{created.key}")
         say(f"Serving the dashboard at {url} and the API's manual at {url}/docs")
+        say(f"For an OpenAI client, the base URL is {url}/openai/PERSONA/v1")
         server.run(app, listener)

@@ -6,6 +6,7 @@ The replies are model-written and their times are staged, but their scores are r
 import json
 import os
 import random
+import re
 import threading
 import time
 from collections.abc import Iterator
@@ -29,6 +30,7 @@ from voicedrift.webhooks import service as webhook_service
 _HOURS = 7 * 24
 _CONVERSATIONS_AN_HOUR = 2
 _TURN_SECONDS = 40
+_WORD_SECONDS = 0.02
 # How often a conversation is one that slips, before and after the persona's model is swapped.
 _SLIPS, _SLIPS_AFTER_SWAP = 0.08, 0.95
 
@@ -118,6 +120,8 @@ class _LlmHandler(_QuietHandler):
 
     def do_POST(self) -> None:
         request = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        if request.get("stream"):
+            return self._stream(self.server.says)
         asked = request["messages"][-1]["content"]
         text = next((new for draft, new in self.server.rewrites.items() if draft in asked), None)
         if text and "SAME or DIFFERENT" in asked:
@@ -129,17 +133,28 @@ class _LlmHandler(_QuietHandler):
         self.send_header("content-type", "application/json")
         self.end_headers()
         self.wfile.write(json.dumps({"choices": [choice]}).encode())
+        return None
+
+    def _stream(self, text: str) -> None:
+        self.send_response(200)
+        self.send_header("content-type", "text/event-stream")
+        self.end_headers()
+        for word in re.findall(r"\s*\S+", text):
+            chunk = {"choices": [{"index": 0, "delta": {"content": word}}]}
+            self.wfile.write(f"data: {json.dumps(chunk)}\n\n".encode())
+            time.sleep(_WORD_SECONDS)
+        self.wfile.write(b"data: [DONE]\n\n")
 
 
 class ScriptedLlm(ThreadingHTTPServer):
-    """A stand-in for an LLM on a loopback port: it knows a few drafts, and refuses all else.
+    """A stand-in for an LLM on a loopback port: it rewrites a few drafts, and streams one reply.
 
-    Enter it before the settings are first read.
+    For recoveries, enter it before the settings are first read.
     """
 
-    def __init__(self, rewrites: dict[str, str]) -> None:
+    def __init__(self, rewrites: dict[str, str], says: str) -> None:
         super().__init__(("127.0.0.1", 0), _LlmHandler)
-        self.rewrites = rewrites
+        self.rewrites, self.says = rewrites, says
 
     def __enter__(self) -> Self:
         os.environ.update(

@@ -1,7 +1,7 @@
 """HTTP connections that a stalled client cannot keep, or use to crowd others out."""
 
 import asyncio
-import resource
+import sys
 from contextlib import suppress
 from typing import ClassVar
 
@@ -13,12 +13,26 @@ _LOOK_SECONDS = 20.0
 _FILES = 65_536
 
 
-def allow_more_files() -> None:
-    """Many systems start a process with 1,024, and let it ask for more."""
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    wanted = _FILES if hard == resource.RLIM_INFINITY else min(hard, _FILES)
-    with suppress(ValueError, OSError):
-        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
+if sys.platform == "win32":  # It has no such limit.
+
+    def allow_more_files() -> None:
+        pass
+
+    def _most_files() -> int:
+        return _FILES
+
+else:
+    import resource
+
+    def allow_more_files() -> None:
+        """Many systems start a process with 1,024, and let it ask for more."""
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        wanted = _FILES if hard == resource.RLIM_INFINITY else min(hard, _FILES)
+        with suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
+
+    def _most_files() -> int:
+        return resource.getrlimit(resource.RLIMIT_NOFILE)[0]
 
 
 class Connection(H11Protocol):
@@ -31,7 +45,7 @@ class Connection(H11Protocol):
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
         # Half the files are left for the database, the broker and connections not yet seen here.
-        if len(self._open) >= resource.getrlimit(resource.RLIMIT_NOFILE)[0] / 2:
+        if len(self._open) >= _most_files() / 2:
             idle = (one for one in self._open if one.timeout_keep_alive_task or one._is_awaited())
             if oldest := next(idle, None):
                 oldest._drop()

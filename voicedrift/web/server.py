@@ -5,6 +5,9 @@ import gc
 import logging
 import signal
 import socket
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 import uvicorn
 from fastapi import FastAPI
@@ -41,6 +44,28 @@ def url_of(listener: socket.socket) -> str:
 def run(app: FastAPI, listener: socket.socket) -> None:
     # Celery's task loggers drop everything unless the root logger has a handler.
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    server = _server(app)
+    # uvicorn raises the signal again when it is done, which would kill the embedded workers.
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, server.handle_exit)
+    allow_more_files()
+    gc.freeze()
+    server.run([listener])
+
+
+@contextmanager
+def in_background(app: FastAPI, host: str) -> Iterator[str]:
+    """Serve on a free port until the block ends. Gives the address."""
+    server = _server(app)
+    with listen(host, 0) as listener, ThreadPoolExecutor(1) as thread:
+        thread.submit(server.run, [listener])
+        try:
+            yield url_of(listener)
+        finally:
+            server.should_exit = True
+
+
+def _server(app: FastAPI) -> uvicorn.Server:
     config = uvicorn.Config(
         app,
         http=Connection,
@@ -52,10 +77,4 @@ def run(app: FastAPI, listener: socket.socket) -> None:
         timeout_keep_alive=75,
         timeout_graceful_shutdown=_DRAIN_SECONDS,
     )
-    server = uvicorn.Server(config)
-    # uvicorn raises the signal again when it is done, which would kill the embedded workers.
-    for stop in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(stop, server.handle_exit)
-    allow_more_files()
-    gc.freeze()
-    server.run([listener])
+    return uvicorn.Server(config)
