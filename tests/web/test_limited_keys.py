@@ -9,6 +9,9 @@ import pytest
 
 from tests.support import voices
 from tests.web.serving import in_path
+from voicedrift.errors import InvalidInput
+from voicedrift.operations import keys
+from voicedrift.schemas import parse
 
 # Only letter case, and a character that LIKE would take for any, part it from `acme_*`.
 OWN, RIVALS = "acme_moss", ["ACME_secret", "acme-secret"]
@@ -145,3 +148,15 @@ def test_a_review_key_does_an_owners_job_for_its_personas(api):
         assert owner.get(f"/v1/replies/{id}").json()["text"] == voices.DRAFT
         assert [one["name"] for one in owner.get("/v1/personas").json()["items"]] == ["owned"]
         assert owner.delete("/v1/personas/owned").status_code == 403
+
+
+@pytest.mark.parametrize("pattern", ["", "acme ", "*-bot", "a*b*", "acme/bot", "acme\n*"])
+def test_a_limit_that_no_persona_could_meet_is_refused(pattern):
+    with pytest.raises(InvalidInput, match="personas"):
+        parse(keys.NewKey, {"name": "acme", "personas": [pattern]})
+
+
+def test_a_customers_admin_key_does_not_count_as_the_installations(configure):
+    keys.create(keys.NewKey(name="acme", scope="admin", personas=["acme-*"]))
+    assert keys.ensure_admin().personas == []
+    assert keys.ensure_admin() is None

@@ -24,7 +24,8 @@ _trusted: dict[str, tuple[float, ApiKey]] = {}
 
 
 def _pattern(pattern: str) -> str:
-    if "*" in pattern[:-1] or "/" in pattern or not pattern.isprintable():
+    is_name = pattern.isprintable() and pattern == pattern.strip() and "/" not in pattern
+    if not is_name or "*" in pattern[:-1]:
         raise ValueError(
             "it must be a persona's name, or the start of one and then *, as in acme-*"
         )
