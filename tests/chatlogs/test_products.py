@@ -182,7 +182,7 @@ EXPORTS = {
     "Bot Framework, edited": [ACTIVITIES[0], ACTIVITIES[2] | {"type": "messageUpdate"}],
     "Copilot Studio": [{"activities": NUMBERED}],
     "Copilot Studio, a table": [
-        {"conversationtranscriptid": "t", "content": json.dumps({"activities": NUMBERED})}
+        {"ConversationTranscriptId": "t", "Content": " " + json.dumps({"activities": NUMBERED})}
     ],
     "Rasa, SQL broker": [{"sender_id": "s", "data": json.dumps(event)} for event in EVENTS],
     "Rasa": [{"sender_id": "s", "latest_message": {"text": "Hi"}, "events": EVENTS}],
@@ -244,7 +244,7 @@ def test_a_nested_chat_may_be_longer_than_json_may_be_deep(read):
 @pytest.mark.parametrize(
     "export",
     [
-        "sender,text,isCreatedByUser,error,messageId,parentMessageId\n"
+        "sender,Text,isCreatedByUser,error,Message Id,parentMessageId\n"
         "User,Hi,true,false,a,0\nAda,Old,false,false,b,a\nAda,Ahoy,false,false,c,a\n",
         "**User**\nHi\n\n**Ada**\nAhoy\n\n**User**\nBye\n\n"
         "**Ada**\nNo\n*(This is an error message)*",

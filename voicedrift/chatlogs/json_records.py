@@ -66,7 +66,7 @@ def parse(text: str) -> Any:
 
 def structured(value: Any) -> Any:
     """What a cell holds, if that is an object or array written as JSON or as Python prints it."""
-    if isinstance(value, str) and value.startswith(("{", "[")):
+    if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
         try:
             return parse(value)
         except ValueError:

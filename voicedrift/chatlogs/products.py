@@ -307,8 +307,13 @@ def _bot_framework(activity: Fields, position: str, context: Context) -> Replies
         yield Broken(position, "its sender has no role; pass --assistant with the bot's name or id")
 
 
-@product("Copilot Studio transcripts", "conversationtranscriptid", lambda row: "content" in row)
+@product(
+    "Copilot Studio transcripts",
+    "conversationtranscriptid ConversationTranscriptId CONVERSATIONTRANSCRIPTID",
+    bool,
+)
 def _copilot_studio(row: Fields, position: str, context: Context) -> Replies:
+    row = {normalize(key): value for key, value in row.items()}
     chat = {"conversation": row["conversationtranscriptid"]}
     if not (activities := objects(at(row, "content", "activities"))):
         yield Broken(position, "its content has no activities, or is cut off")

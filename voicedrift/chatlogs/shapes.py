@@ -12,7 +12,7 @@ from voicedrift.chatlogs.conversations import (
     read_conversation,
     response_format,
 )
-from voicedrift.chatlogs.fields import USUAL, Fields, normalize, normalize_all
+from voicedrift.chatlogs.fields import Fields, normalize, normalize_all
 from voicedrift.chatlogs.json_records import structured
 from voicedrift.chatlogs.messages import (
     ASSISTANT,
@@ -33,6 +33,7 @@ Reader = Callable[[str, Context], Replies]
 _PRODUCT_KEYS = {key for product in PRODUCTS for key in product.keys}
 # A record without these fields, and whose text is prose, is a flat row.
 _NESTING_FIELDS = {"messages", "request", "prompt"}
+_TREE_KEYS = {normalize(k): k for k in ("isCreatedByUser", "messageId", "parentMessageId", "text")}
 _RESPONSE_KEYS = {"choices", "output", "object", "stop_reason", "candidates", "custom_id"}
 
 
@@ -104,12 +105,11 @@ def is_one_chat(record: Fields) -> bool:
 def as_chat(head: list[Record | Broken], context: Context) -> list[Record | Broken]:
     """LibreChat's CSV has a row for each message of one tree, so its rows are read together."""
     rows = [each.value for each in head if isinstance(each, Record) and type(each.value) is dict]
-    is_tree = (
-        rows and len(rows) == len(head) and {"isCreatedByUser", "parentMessageId"} <= {*rows[0]}
-    )
-    if is_tree and not context.columns.chosen and "conversation_id" not in USUAL.fields(rows[0]):
-        return [Record("record 1", {"messages": rows})]
-    return head
+    keys = set(map(normalize, rows[0])) if rows and len(rows) == len(head) else set()
+    if not keys >= _TREE_KEYS.keys() or "conversationid" in keys or context.columns.chosen:
+        return head
+    messages = [{_TREE_KEYS.get(normalize(k), k): cell for k, cell in row.items()} for row in rows]
+    return [Record("record 1", {"messages": messages})]
 
 
 def _product(value: Any) -> Product | None:
