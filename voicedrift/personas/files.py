@@ -210,7 +210,7 @@ def read(path: str | Path) -> PersonaFile:
     version = tables.get("format")
     if type(version) is not int or version < 1:
         raise InvalidInput(
-            f"{path} is no persona file: it has no format version. "
+            f"{path} is no persona file: it has no format version, such as `format = 1`. "
             "Make one with `voicedrift persona export`."
         )
     if version > FORMAT:
