@@ -38,6 +38,16 @@ def test_broken_records_are_named_and_the_rest_is_still_written(system, moss):
     assert "line 5" in (system.folder / "report.html").read_text()
 
 
+@pytest.mark.parametrize("settled", ["--assistant Ada", "--speaker Ada=moss --speaker Pat="])
+def test_a_log_of_two_names_is_refused_until_an_option_picks_one(moss, here, tmp_path, settled):
+    (tmp_path / "names.csv").write_text(f'speaker,text\nPat,Any beans yet?\nAda,"{GOOD}"\n')
+    command = ["rescore", "names.csv", "--persona", "moss", "--json"]
+    for mode in ([], ["--dry-run"]):
+        with pytest.raises(InvalidInput, match="--assistant"):
+            here(*command, *mode)
+        assert json.loads(here(*command, *mode, *settled.split()).stdout)["replies"] == 1
+
+
 def test_output_in_a_code_page_survives_an_emoji(system):
     env = {"PYTHONIOENCODING": "cp1252"}
     done = system.run("rescore", "-", "--dry-run", input='{"text": "Ahoy \\ud83d\\ude00"}', env=env)
