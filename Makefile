@@ -44,6 +44,8 @@ docs: .venv/.installed
 
 bench: .venv/.installed-dev
 	$(BIN)/python -m pip install --quiet --editable '.[bench]'
+	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python .venv/litellm
+	$(BIN)/uv pip install --quiet --python .venv/litellm 'litellm[proxy]'
 	$(BIN)/python -m benchmarks $(ARGS)
 
 accuracy: .venv/.installed

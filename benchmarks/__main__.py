@@ -4,7 +4,17 @@ import os
 import sys
 from importlib import import_module
 
-ALL = ["scorer", "live", "rescore", "commands", "isolation", "features", "readers", "dashboard"]
+ALL = [
+    "scorer",
+    "live",
+    "gateway",
+    "rescore",
+    "commands",
+    "isolation",
+    "features",
+    "readers",
+    "dashboard",
+]
 ALL += ["retention"]
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")

@@ -18,7 +18,7 @@ from tests.support.system import System
 from tests.support.vendors import VendorServer
 from voicedrift import Client
 
-KEY = "benchmark-admin-key-0123456789"
+KEY = "sk-benchmark-admin-key-0123456789"
 POOLS = {"solo": "-P solo", "threads x8": "-P threads -c 8", "prefork x2": "-P prefork -c 2"}
 WAITING_POOLS = {"threads x32": "-P threads -c 32", "threads x64": "-P threads -c 64"}
 
