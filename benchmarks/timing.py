@@ -2,6 +2,7 @@
 
 import statistics
 import time
+from itertools import chain
 
 REPEATS = 3
 
@@ -36,5 +37,7 @@ def figure(value):
 
 
 def table(title, headers, rows):
-    lines = [headers, ["---"] * len(headers), *([*map(figure, row)] for row in rows)]
-    print(f"\n{title}\n", *(f"| {' | '.join(line)} |" for line in lines), sep="\n", flush=True)
+    """Each row is printed as it comes."""
+    print(f"\n{title}\n", flush=True)
+    for row in chain([headers, ["---"] * len(headers)], rows):
+        print(f"| {' | '.join(map(figure, row))} |", flush=True)

@@ -157,6 +157,12 @@ def _postgresql(url: URL) -> Engine:
         if backend != connection.info.backend_pid:
             connection.prepare_threshold = None
 
+    # In a result that is text, as by default, bytes come as hexadecimal.
+    @event.listens_for(engine, "do_execute")
+    def answer_in_binary(cursor: Any, _statement: str, _parameters: Any, context: Any) -> None:
+        if context.execution_options.get("binary"):
+            cursor.format = engine.dialect.loaded_dbapi.pq.Format.BINARY
+
     # A pre-ping, but not on a connection that has only just worked: it would slow every reply.
     @event.listens_for(engine, "checkout")
     def ping_if_idle(connection: Any, record: Any, _: object) -> None:

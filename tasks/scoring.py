@@ -14,7 +14,7 @@ from pydantic import ValidationError
 from voicedrift.broker.inbox import Ticket, inbox_at
 from voicedrift.broker.queues import LIVE, LLM
 from voicedrift.broker.sending import about, send_backlog_task
-from voicedrift.coordination.batching import Batcher
+from voicedrift.coordination.batching import FULL_BATCH, Batcher
 from voicedrift.errors import DatabaseUnavailable, IdConflict, VoicedriftError
 from voicedrift.recovery import service as recovery_service
 from voicedrift.replies import previews, scoring
@@ -33,12 +33,14 @@ Results = list[tuple[Submission, Scored]]
 # Small, and one at a time in a process, so that a caller who waits is never far behind.
 _BACKLOG_TICKETS = 64
 _backlog_turn = threading.Lock()
+# Full tickets gain nothing from sharing a batch. While one is being stored, another is scored.
+_batch_turns = threading.Semaphore(2)
 
 
 @task(LIVE)
-def score_reply(ticket: str | None = None, *, stored: str | None = None) -> str:
-    """Scores a ticket's replies, or a `stored` reply, or with neither the next of the backlog."""
-    results = reply_service.retry(stored) if stored else _from_inbox(ticket)
+def score_reply(ticket: str | None = None, size: int = 1, *, stored: str | None = None) -> str:
+    """Scores a ticket's `size` replies, a `stored` reply, or else the next of the backlog."""
+    results = reply_service.retry(stored) if stored else _from_inbox(ticket, size)
     for reply, scored in results:
         if scored.to_recover:
             recover = recover_reply.si(reply.id, ticket if len(results) == 1 else None)
@@ -76,7 +78,10 @@ def _preview(tickets: list[str]) -> list[Preview | VoicedriftError | None]:
 _preview_together = Batcher(_preview)
 
 
-def _from_inbox(ticket: str | None) -> Results:
+def _from_inbox(ticket: str | None, size: int) -> Results:
+    if ticket and size >= FULL_BATCH and settings().embedder == "local":
+        with _batch_turns:
+            return _score([ticket])[0]
     if ticket:
         return _score_together(ticket)
     with _backlog_turn:

@@ -15,6 +15,13 @@ from voicedrift.tasks.app import app
 CELERY = [sys.executable, "-P", "-m", "celery", "--quiet", "-A", "voicedrift.workers"]
 #: The role that sends the periodic tasks.
 SCHEDULE = "schedule"
+# By default glibc gives each thread a heap, and returns a batch's arrays to the system once they
+# are freed. Fetching that memory again for the next batch takes nearly as long as scoring it.
+_ONE_KEPT_HEAP = {
+    "MALLOC_ARENA_MAX": "1",
+    "MALLOC_MMAP_THRESHOLD_": str(16 * 2**20),
+    "MALLOC_TRIM_THRESHOLD_": str(64 * 2**20),
+}
 
 
 def command(role: str, loglevel: str) -> list[str]:
@@ -37,6 +44,7 @@ def run(roles: Sequence[str], loglevel: str) -> None:
     # Celery reads any option from these, such as CELERY_BEAT_SCHEDULER. They are a host app's.
     for name in [name for name in os.environ if name.startswith("CELERY_")]:
         del os.environ[name]
+    os.environ.update(_ONE_KEPT_HEAP | os.environ)
     depth.check_channels(app)
     commands = {role: command(role, loglevel) for role in roles}
     if len(roles) == 1:

@@ -9,12 +9,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.runs.steps import BAD, GOOD, load, numbered, rescore
+from tests.runs.steps import BAD, GOOD, load, numbered, rescore, work
 from tests.support import services
 from voicedrift.errors import Conflict, InvalidInput, NotFound
+from voicedrift.models.selection import Selection
+from voicedrift.operations.purge import purge
 from voicedrift.runs import queries as run_queries
+from voicedrift.runs import scorer
 from voicedrift.runs.comparison import compare
-from voicedrift.runs.findings import Breakdown, ByTime, ByTurn, findings
+from voicedrift.runs.findings import Breakdown, ByTime, ByTurn, Gatherer, findings
 from voicedrift.runs.sources import StoredTraffic
 
 
@@ -105,3 +108,25 @@ def test_a_run_is_compared_with_the_live_verdicts_either_way_round(db, moss):
         compare("live", rescore([{"id": "r1", "text": BAD}]))
     with pytest.raises(InvalidInput):
         compare("live", "live")
+
+
+def test_findings_gathered_during_a_run_are_those_of_its_end(moss):
+    run_id, gatherer = load(numbered(23)).run_id, Gatherer()
+    for _ in range(3):
+        scorer.score_next()
+        gatherer.read_on(run_id, 1)
+    with pytest.raises(Conflict, match="still scoring"):
+        gatherer.findings(run_id)
+    work()
+    assert gatherer.findings(run_id) == findings(run_id)
+
+
+def test_findings_hold_nothing_that_was_purged_after_it_was_gathered(moss):
+    run_id, gatherer = load(numbered(23)).run_id, Gatherer()
+    scorer.score_next()
+    gatherer.read_on(run_id)
+    purge(Selection(ids=frozenset(["r0"])))
+    work()
+    found = gatherer.findings(run_id)
+    assert sum(found.scores) == 22
+    assert "r0" not in [verdict["id"] for verdict in found.worst]

@@ -34,8 +34,11 @@ def _wake(
         if replies[0].unfinished:
             _send(app, (ticket,), f"persona={replies[0].persona!r}", queues.PREVIEW_TASK)
         elif place is Place.OWN_TASK:
-            more = f" and {len(replies) - 1} more" if len(replies) > 1 else ""
-            _send(app, (ticket,), about(replies[0].persona, replies[0].id) + more)
+            shown = about(replies[0].persona, replies[0].id)
+            if len(replies) == 1:
+                _send(app, (ticket,), shown)
+            else:
+                _send(app, (ticket, len(replies)), f"{shown} and {len(replies) - 1} more")
         elif place is Place.FIRST_IN_BACKLOG:
             send_backlog_task(app)
 

@@ -18,6 +18,7 @@ from voicedrift.tasks.app import app
 if TYPE_CHECKING:
     from voicedrift.chatlogs import Broken
     from voicedrift.personas.builds import BuildStatus
+    from voicedrift.runs.findings import Findings as RunFindings
     from voicedrift.runs.sources import Options, ReplySource
     from voicedrift.trials.findings import Findings
     from voicedrift.trials.plan import Plan
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 _REDRAW_SECONDS = 0.25
 _LOOK_FOR_WORKERS_AFTER = 4
 _TIMES_UNSERVED = 2
+_CHUNKS_A_POLL = 16
 
 
 def reach_workers(*, schedule: bool = True, builds: bool = False) -> None:
@@ -116,13 +118,14 @@ def finished_trial(plan: "Plan") -> "Findings":
 @contextmanager
 def finished_run(
     name: str, source: "ReplySource", options: "Options", on_broken: "Callable[[Broken], None]"
-) -> Iterator[str]:
-    """Rescore a source and yield the run's id. Until the block ends well, the run can resume."""
+) -> Iterator["RunFindings"]:
+    """Rescore a source and yield the findings. Until the block ends well, the run can resume."""
     from voicedrift.runs import queries, scorer, service
+    from voicedrift.runs.findings import Gatherer
     from voicedrift.runs.loader import Loader
     from voicedrift.tasks.rescore import follow_run, start_run
 
-    drawn = 0.0
+    drawn, gatherer = 0.0, Gatherer()
 
     def draw(run_id: str) -> None:
         nonlocal drawn
@@ -141,10 +144,12 @@ def finished_run(
                 poller = Poller(BULK, f"run {run_id} is stored", is_busy)
                 for run in follow_run(run_id):
                     update(run.done, run.replies)
+                    if not scorer.is_crowded():
+                        gatherer.read_on(run_id, _CHUNKS_A_POLL)
                     poller.wait(run.done)
             if resumed:
                 remark(f"Resumed run {run_id}, which had scored {replies(resumed)}.")
-            yield run_id
+            yield gatherer.findings(run_id)
         except KeyboardInterrupt:
             remark(f"\n{service.STOPPED}")
             raise

@@ -100,10 +100,8 @@ def rescore(
         if dry_run:
             sys.exit(_preview(name, source, options, as_json))
         from voicedrift.cli.progress import finished_run
-        from voicedrift.runs.findings import findings
 
-        with finished_run(name, source, options, _problem_printer()) as run_id:
-            found = findings(run_id)
+        with finished_run(name, source, options, _problem_printer()) as found:
             write_files(found, out, report)
     print_json(found) if as_json else print_findings(found)
     sys.exit(_exit_status(found, fail_above))

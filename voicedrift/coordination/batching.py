@@ -11,7 +11,7 @@ from voicedrift.settings import settings
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_FULL = 48
+FULL_BATCH = 48
 _LULL_SECONDS = 0.002
 _GATHER_SECONDS = 0.025
 
@@ -56,7 +56,7 @@ class Batcher(Generic[Item, Result]):
     def _gather(self, items: list[Item]) -> None:
         """Under load, let the batch fill: a small one costs nearly as much as a large one."""
         seen, until = 0, time.monotonic() + _GATHER_SECONDS
-        while seen < len(items) < _FULL and time.monotonic() < until:
+        while seen < len(items) < FULL_BATCH and time.monotonic() < until:
             seen = len(items)
             self._changed.wait(_LULL_SECONDS)
 

@@ -88,6 +88,7 @@ def _claim(model: type[Held], key: str, *conditions: Any) -> Held | None:
         .where(table.c.id == key, table.c.leased_until <= now, *conditions)
         .values(holder=new_id(), leased_until=now + LEASE_SECONDS, crashes=table.c.crashes + 1)
         .returning(table)
+        .execution_options(binary=True)
     )
     with writing() as db:
         row = db.exec(claim).mappings().first()

@@ -1,13 +1,13 @@
 """Reply rows: making them, and writing them with their tallies and events in one transaction."""
 
 import hashlib
-import json
 import time
 from collections import Counter, defaultdict
 from collections.abc import Collection
 from functools import cache
 from typing import Any
 
+from pydantic_core import to_json
 from sqlalchemy import Connection, and_, bindparam, case, column, literal_column, select, text
 
 from voicedrift.coordination.leases import FINISHED, RESEND_SECONDS
@@ -91,7 +91,7 @@ def write(db: Connection, batch: list[ReplyRecord]) -> list[ReplyRecord]:
     # In one order everywhere, so that two workers' batches cannot deadlock.
     values = [_columns(record) for record in sorted(batch, key=lambda record: record.id)]
     dialect = db.dialect.name
-    given = {"batch": json.dumps(values)} if dialect == "postgresql" else values
+    given = {"batch": to_json(values).decode()} if dialect == "postgresql" else values
     dates = {row.id: row._asdict() for row in db.execute(_write(dialect), given)}
     return [record.replace(**dates[record.id]) for record in batch if record.id in dates]
 

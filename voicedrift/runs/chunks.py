@@ -14,7 +14,7 @@ from voicedrift.personas.contracts import Snapshot
 from voicedrift.personas.measurement import Measure
 
 CHUNK_REPLIES = 1000
-_CHUNK_CHARS = 1_000_000
+_CHUNK_CHARS = 2_000_000
 _PROMPT_CHARS = 300
 
 #: A reply's measure, or why the embedder refused it.

@@ -15,7 +15,7 @@ from voicedrift.personas import fingerprints
 from voicedrift.personas.contracts import Snapshot
 from voicedrift.personas.samples import Reservoir
 from voicedrift.runs import queries
-from voicedrift.runs.queries import Rescored, in_batches, rescored
+from voicedrift.runs.queries import Rescored, in_batches
 from voicedrift.runs.slow_drift import alerts_by_turn
 from voicedrift.text import quoted_phrases
 from voicedrift.voice.calibration import bin_scores
@@ -170,14 +170,34 @@ class Findings(queries.RunStatus):
 
 
 def findings(run_id: str) -> Findings:
-    gathered = _Gathered()
-    for batch in in_batches(rescored(run_id)):
-        gathered.add(batch)
-    if gathered.is_out_of_order:
-        gathered.turns, in_order = ByTurn(), alerts_by_turn(run_id)
-        while pairs := list(islice(in_order, _KEYS)):
-            gathered.turns.add(*zip(*pairs, strict=True))
-    return gathered.result(queries.status(run_id))
+    return Gatherer().findings(run_id)
+
+
+class Gatherer:
+    """Reads one run's results. It may begin while the workers still score its later chunks."""
+
+    def __init__(self) -> None:
+        self._gathered = _Gathered()
+        self._read: list[tuple[str, str]] = []
+
+    def read_on(self, run_id: str, most_chunks: int | None = None) -> None:
+        scored = queries.scored_chunks(run_id)
+        if scored[: len(self._read)] != self._read:  # A purge has changed them.
+            self._gathered, self._read = _Gathered(), []
+        for key, digest in scored[len(self._read) :][:most_chunks]:
+            for batch in in_batches(iter(queries.of_chunk(key))):
+                self._gathered.add(batch)
+            self._read.append((key, digest))
+
+    def findings(self, run_id: str) -> Findings:
+        run = queries.finished(run_id)
+        self.read_on(run_id)
+        gathered = self._gathered
+        if gathered.is_out_of_order:
+            gathered.turns, in_order = ByTurn(), alerts_by_turn(run_id)
+            while pairs := list(islice(in_order, _KEYS)):
+                gathered.turns.add(*zip(*pairs, strict=True))
+        return gathered.result(run)
 
 
 class _Gathered:

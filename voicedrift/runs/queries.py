@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from datetime import datetime
 from functools import partial
-from itertools import chain, islice
+from itertools import chain, islice, takewhile
 from typing import Any, NamedTuple
 
 import orjson
@@ -152,14 +152,29 @@ def rescored(run_id: str, *conditions: Any) -> Iterator[Rescored]:
 
     Raises at once if the run is not finished.
     """
+    finished(run_id)
+    with reading() as db:
+        own = select(Chunk.id).where(Chunk.run_id == run_id, *conditions)
+        chunk_ids = db.exec(own.order_by(col(Chunk.number))).all()
+    return chain.from_iterable(map(of_chunk, chunk_ids))
+
+
+def finished(run_id: str) -> RunStatus:
+    """Raises if it is not."""
     run = status(run_id)
     if run.state != "finished":
         why = f"it failed. {run.error}" if run.error else f"it is still {run.state}."
         raise Conflict(f"Run {run_id} has no results, since {why}")
+    return run
+
+
+@outlast_outage
+def scored_chunks(run_id: str) -> list[tuple[str, str]]:
+    """The id and digest of each chunk, up to the first that is not scored."""
+    own = select(Chunk.id, Chunk.digest, col(Chunk.results).is_not(None))
     with reading() as db:
-        own = select(Chunk.id).where(Chunk.run_id == run_id, *conditions)
-        chunk_ids = db.exec(own.order_by(col(Chunk.number))).all()
-    return chain.from_iterable(map(_of_chunk, chunk_ids))
+        found = db.exec(own.where(Chunk.run_id == run_id).order_by(col(Chunk.number))).all()
+    return [(key, digest) for key, digest, _ in takewhile(lambda row: row[2], found)]
 
 
 def in_batches(rows: Iterator[Rescored]) -> Iterator[list[Rescored]]:
@@ -167,9 +182,9 @@ def in_batches(rows: Iterator[Rescored]) -> Iterator[list[Rescored]]:
 
 
 @outlast_outage
-def _of_chunk(chunk_id: str) -> list[Rescored]:
+def of_chunk(chunk_id: str) -> list[Rescored]:
     with reading() as db:
-        chunk = db.get(Chunk, chunk_id)
+        chunk = db.get(Chunk, chunk_id, execution_options={"binary": True})
     if chunk is None or chunk.results is None:
         raise Conflict("The run was purged or resumed while its results were being read.")
     snapshots = chunks.snapshots_of(chunk)

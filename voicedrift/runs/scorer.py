@@ -79,7 +79,7 @@ def score_next() -> Taken | None:
 def _at_once() -> int:
     """How many chunks this process may score at once."""
     # More than two threads only fight for the GIL. With a remote embedder, half of them wait.
-    scoring = 1 if _is_crowded() else 2
+    scoring = 1 if is_crowded() else 2
     return scoring if settings().embedder == "local" else 2 * scoring
 
 
@@ -149,7 +149,7 @@ def _check_usable(snapshots: Collection[Snapshot]) -> None:
             raise mismatch
 
 
-def _is_crowded() -> bool:
+def is_crowded() -> bool:
     """Whether a backfill must leave room for live replies, since a low priority is not enough.
 
     With two cores or one process, a live reply would wait behind it at each of its dozen steps.
@@ -172,6 +172,6 @@ def throttled(items: Iterable[Item]) -> Iterator[Item]:
     for item in items:
         yield item
         if time.monotonic() > rested + _WORK_SECONDS:
-            if _is_crowded():
+            if is_crowded():
                 time.sleep(_REST_SECONDS)
             rested = time.monotonic()

@@ -38,15 +38,12 @@ class Sentences:
     starts: Indexes
 
     def totals(self, values: NDArray[Number]) -> NDArray[Number]:
-        """Each sentence's sum of values, whose last axis runs along `slots`."""
-        stretches = np.add.reduceat(values, self.starts, axis=-1)
-        totals: NDArray[Number] = np.add.reduce(stretches.reshape(*values.shape[:-1], 3, -1), -2)
-        return totals
+        """Each sentence's sum of the values, of which there is one for each of `slots`."""
+        return _of_all_three(np.add.reduceat(values, self.starts))
 
     def sizes(self) -> Indexes:
         """How many n-grams each has."""
-        sizes: Indexes = np.add.reduce(_lengths(self.starts, len(self.slots)).reshape(3, -1))
-        return sizes
+        return _of_all_three(_lengths(self.starts, len(self.slots)))
 
     def owners(self) -> Indexes:
         """The reply that each n-gram is in."""
@@ -56,6 +53,11 @@ class Sentences:
     def counts(self) -> Indexes:
         """How many sentences each reply has."""
         return _lengths(self.firsts, len(self.units))
+
+
+def _of_all_three(stretches: NDArray[Number]) -> NDArray[Number]:
+    count = len(stretches) // 3
+    return stretches[:count] + stretches[count:-count] + stretches[-count:]
 
 
 def _lengths(starts: Indexes, total: int) -> Indexes:

@@ -27,7 +27,8 @@ STEP = 0.125
 PADDING = 60
 
 _SIGNS, _ZERO = np.array(0x8080808080808080, np.uint64), np.array(0x80, np.uint32)
-_PAIR_SHIFTS = np.array([[0], [8], [16], [24]], np.uint64)
+_PAIR_SHIFTS = [np.array(bits, np.uint64) for bits in (0, 8, 16, 24)]
+_IN_ORDER = np.array([0, 2, 4, 6, 1, 3, 5, 7])
 _PAIR_MASK = np.array(0xFF_0000_00FF, np.uint64)
 
 
@@ -44,14 +45,17 @@ def register_totals(sentences: Sentences, factors: NDArray[np.uint8]) -> NDArray
     numpy is slow along rows as short as eight. So a slot's eight bytes are read as one number,
     made unsigned, and summed two at a time, one in each half of 64 bits.
     """
-    rows = weights("registers").view(np.uint64).ravel().take(sentences.slots) ^ _SIGNS
-    wide = factors.astype(np.uint64)
-    pairs = rows >> _PAIR_SHIFTS
-    pairs &= _PAIR_MASK
-    pairs *= wide
-    halves = sentences.totals(pairs).view(np.uint32).reshape(len(pairs), -1, 2)
-    unsigned = halves.transpose(1, 2, 0).reshape(-1, len(REGISTERS))
-    return (unsigned - sentences.totals(wide).astype(np.uint32)[:, None] * _ZERO).view(np.int32)
+    rows = weights("registers").view(np.uint64).ravel().take(sentences.slots)
+    rows ^= _SIGNS
+    wide, pair = factors.astype(np.uint64), np.empty_like(rows)
+    unsigned = np.empty((len(sentences.units), 4), np.uint64)
+    for number, shift in enumerate(_PAIR_SHIFTS):
+        np.right_shift(rows, shift, out=pair)
+        pair &= _PAIR_MASK
+        pair *= wide
+        unsigned[:, number] = sentences.totals(pair)
+    zeros = sentences.totals(wide).astype(np.uint32)[:, None] * _ZERO
+    return (unsigned.view(np.uint32) - zeros).view(np.int32).take(_IN_ORDER, axis=1)
 
 
 def logits(sentences: Sentences, totals: NDArray[np.integer]) -> Floats:

@@ -33,7 +33,7 @@ router = access.router_for(access.ScoreKey, "scoring")
 polling_router = access.router_for(access.AnyKey, "scoring")
 
 # A task's share of a batch, and how many go at once: few enough to leave room for other callers.
-_TASK_REPLIES, _TASKS, _RECOVERIES = 125, 2, 64
+_TASK_REPLIES, _TASKS, _RECOVERIES = 125, 3, 64
 _UUID = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}", re.IGNORECASE)
 _client = cache(Client)
 
