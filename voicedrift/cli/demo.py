@@ -145,7 +145,8 @@ def _stream(show: Callable[[str], None]) -> dict[str, str | None]:
     set_contract(PERSONA, ContractChange(action="block", release="sentence"))
     key = keys.create(keys.NewKey(name="demo", scope="chat")).key
     body = {"model": "stand-in", "stream": True, "messages": [{"role": "user", "content": "Hi"}]}
-    text, shown, error = "", 0, {}
+    text, shown = "", 0
+    error: dict[str, str] = {}
     with (
         ScriptedLlm({}, _slipping_reply()),
         server.in_background(create_app(), _HOST) as url,
