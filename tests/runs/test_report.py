@@ -11,8 +11,8 @@ from tests.support.browser import chromium
 from voicedrift.chatlogs import Broken
 from voicedrift.runs import chunks
 from voicedrift.runs.findings import findings
+from voicedrift.web.filters import excerpt, isolated
 from voicedrift.web.report import render, story
-from voicedrift.web.report.quotes import excerpt, isolated
 
 MARKUP = """</style><img src=x onerror="document.title=1"><script>document.title=1</script>"""
 

@@ -304,6 +304,15 @@ def test_a_long_conversation_opens_at_the_reply_asked_for(admin, add_persona):
     assert re.findall(r"Turn (\d+)", page) == ["51", "52"]
 
 
+def test_the_feed_quotes_a_long_reply_where_it_drifts_and_its_page_has_it_whole(admin, add_persona):
+    add_persona(rules={"forbid": ["synergy"]})
+    in_voice = " ".join(voices.EXAMPLES)
+    answer(f"{in_voice} Mind the Synergy, sprout. {in_voice}", id="r")
+    feed = admin.get("/alerts")
+    assert "<mark>Synergy</mark>" in feed.text and len(words(feed)) < len(in_voice)
+    assert words(admin.follow(feed, "Reply r")).count(voices.EXAMPLES[25]) == 2
+
+
 def test_the_feed_pages_through_every_alert(db, admin, add_persona):
     add_persona()
     for number in range(30):

@@ -21,7 +21,7 @@ from voicedrift.voice import MINIMUM_REPLIES
 from voicedrift.voice.calibration import bin_scores
 from voicedrift.web import charts
 from voicedrift.web.dashboard import cookies
-from voicedrift.web.filters import isolated, marked, percent
+from voicedrift.web.filters import excerpt, isolated, marked, percent
 
 
 def render(template: str, status: int = 200, **values: Any) -> Response:
@@ -136,6 +136,7 @@ _templates.filters.update(
     bin_scores=bin_scores,
     counted=counted,
     date_and_time=date_and_time,
+    excerpt=excerpt,
     isolated=isolated,
     marked=marked,
     percent=percent,

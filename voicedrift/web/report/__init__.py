@@ -10,9 +10,8 @@ from markupsafe import Markup
 from voicedrift.runs.findings import Findings, findings
 from voicedrift.runs.slow_drift import slow_drift
 from voicedrift.web import charts
-from voicedrift.web.filters import percent
+from voicedrift.web.filters import excerpt, isolated, percent
 from voicedrift.web.report import story
-from voicedrift.web.report.quotes import excerpt, isolated
 
 __all__ = ["page", "render"]
 
