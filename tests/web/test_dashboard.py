@@ -76,6 +76,12 @@ def test_a_bad_address_gets_a_page_that_names_the_cause(admin, add_persona, path
     assert message in words(response)
 
 
+def test_a_card_alone_says_what_it_needs_on_a_server_with_no_llm(admin):
+    card = {"card": ("moss.json", '{"name": "Moss", "description": "Old.", "first_mes": "Hm."}')}
+    response = admin.submit("/add-persona", name="moss", files=card)
+    assert response.status_code == 422 and "at least 20 replies as well" in words(response)
+
+
 def test_the_list_of_personas_and_a_removed_one_are_pages(admin, add_persona):
     add_persona()
     answer(voices.DRAFT, id="r")

@@ -210,6 +210,34 @@ def test_the_keyboard_alone_adds_a_persona_labels_learns_and_undoes(page, server
     expect(page.get_by_text("Version 1 is in use again")).to_be_visible()
 
 
+def test_the_keyboard_alone_edits_a_contract_reads_a_report_and_finds_a_reply(
+    page, server, tmp_path
+):
+    server.score(server.add_persona("typed"), voices.DRAFT, id="typed-1")
+    page.goto(f"{server.url}/personas/typed/contract")
+    tab_to(page, page.get_by_label("Once it is whole"))
+    page.keyboard.press("ArrowDown")
+    press(page, "button", "Save")
+    assert server.get("/v1/personas/typed")["contract"]["release"] == "sentence"
+
+    tab_to(page, page.get_by_role("searchbox"))
+    page.keyboard.type("typed-1\n")
+    expect(page.get_by_role("heading", level=1)).to_have_text("A reply of typed")
+
+    (log := tmp_path / "log.txt").write_text(voices.DRAFT)
+    press(page, "link", "Logs")
+    tab_to(page, page.get_by_label("Chat log"))
+    with page.expect_file_chooser() as chooser:
+        page.keyboard.press("Space")
+    chooser.value.set_files(log)
+    page.keyboard.press("Tab")
+    page.keyboard.type("typed")
+    press(page, "button", "Upload and score")
+    expect(page.get_by_role("link", name="Read the report")).to_be_visible()
+    press(page, "link", "Read the report")
+    expect(page.get_by_role("heading", level=1)).to_contain_text("did not sound like typed")
+
+
 def sign_in(page, url, key):
     page.goto(f"{url}/sign-in?next=/alerts")
     page.get_by_label("Key").fill(key)

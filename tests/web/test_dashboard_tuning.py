@@ -102,10 +102,11 @@ def test_a_contract_and_its_rules_are_edited_and_undone(db, admin, add_persona):
     answer(voices.DRAFT)
     form = {"threshold": "0.3", "action": "block", "no_emoji": "on", "max_words": ""}
     form |= {"forbid": "valued customer\r\n\r\n 30 <days> ", "allow": "This chat is automated."}
-    saved = admin.submit(CONTRACT, **form)
+    saved = admin.submit(CONTRACT, release="sentence", **form)
+    assert 'value="sentence" checked' in saved.text
     assert "Of its latest 1 reply, 1 would have been blocked" in words(saved)
     [persona] = rows(Persona)
-    assert (persona.threshold, persona.action) == (None, "block")
+    assert (persona.threshold, persona.action, persona.release) == (None, "block", "sentence")
     assert persona.rules == {
         "forbid": ["valued customer", "30 <days>"],
         "allow": ["This chat is automated."],
@@ -115,7 +116,7 @@ def test_a_contract_and_its_rules_are_edited_and_undone(db, admin, add_persona):
     admin.press(saved, "Undo")
     [persona] = rows(Persona)
     assert (persona.action, persona.rules["max_words"], persona.rules["allow"]) == ("warn", 90, [])
-    assert persona.rules["forbid"] == ["synergy", "Valued customer"]
+    assert persona.rules["forbid"] == ["synergy", "Valued customer"] and persona.release == "reply"
 
 
 @pytest.mark.parametrize(

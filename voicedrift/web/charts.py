@@ -73,8 +73,9 @@ def score_series(points: Sequence[Point], threshold: float | None, *, title: str
     if threshold is not None:
         at = _share(1 - threshold / top)
         parts.append(_tag("line", "threshold", x1=0, x2="100%", y1=at, y2=at))
-        name = f"threshold {threshold:.2f}"
-        parts.append(_tag("text", "threshold-name", name, x=4, y=at, dy=-6))
+        # Above the plot, where no dot can cover it.
+        name = f"- - threshold {threshold:.2f}"
+        parts.append(_tag("text", "threshold-name", name, x="100%", y=-10, text_anchor="end"))
     spots = {
         place: (_share((place + 0.5) / len(points)), _share(1 - point.value / top))
         for place, point in enumerate(points)

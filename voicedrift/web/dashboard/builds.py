@@ -8,6 +8,7 @@ from voicedrift.errors import Conflict, InvalidInput, VoicedriftError
 from voicedrift.personas import builds, samples
 from voicedrift.schemas import ContractChange, Id, Sources
 from voicedrift.tasks.fingerprint import start_build
+from voicedrift.voice import MINIMUM_REPLIES
 from voicedrift.web.api.access import Caller
 from voicedrift.web.dashboard.forms import Form, Sent
 from voicedrift.web.dashboard.rendering import page, persona_link
@@ -29,6 +30,8 @@ def add(request: Request, key: Caller, sent: Form) -> Response:
         sources = _sources(name, sent)
         if not (sources.prompt or sources.examples):
             raise InvalidInput("Give it some replies, a prompt or a character card to build from.")
+        if sources.prompt and len(sources.examples or ()) < MINIMUM_REPLIES:
+            _require_llm()
         start_build(builds.add(name, sources, ContractChange()))
     except Conflict:
         taken = Conflict(f"There is a persona named {name!r} already; choose another name.")
@@ -57,6 +60,14 @@ def _form(
 ) -> Response:
     has_llm = providers.llm_configured()
     return page(request, "build.html", problem, name=name, sent=sent, has_llm=has_llm)
+
+
+def _require_llm() -> None:
+    if not providers.llm_configured():
+        raise InvalidInput(
+            "The server has no LLM to write replies from a prompt or a card. "
+            f"Paste or upload at least {MINIMUM_REPLIES} replies as well."
+        )
 
 
 def _sources(name: str, sent: Sent) -> Sources:

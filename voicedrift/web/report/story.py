@@ -23,11 +23,12 @@ _TIME_FORMATS = {"year": "%Y", "month": "%b %Y", "day": "%d %b"}
 _TWO_CAUSES = (
     "Either the bot has drifted, or its fingerprint was built on other kinds of reply than this "
     "log holds. Read the replies below: if they sound right, “voicedrift calibrate” teaches the "
-    "fingerprint from this log."
+    "fingerprint from this log, and the dashboard can build it anew from the log."
 )
 _NEW_SUBJECTS = (
     "This log sounds like {0}, but on new subjects, so most of these alerts are likely false. "
-    "“voicedrift calibrate” teaches the fingerprint these subjects from this log."
+    "“voicedrift calibrate” teaches the fingerprint these subjects from this log, and the "
+    "dashboard can build it anew from the log."
 )
 
 
