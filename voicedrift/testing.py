@@ -17,6 +17,8 @@ class FakeClient(Client):
 
     def __init__(self) -> None:
         self._use(None)
+        # However slow the machine is, the script decides, and a call is on record when it returns.
+        self._policies.may_stand_in, self._grace = lambda _: False, 60
         #: What each `check`, `submit` and `guard` was given, in order.
         self.calls: list[Submission] = []
         self._script: deque[dict[str, Any] | VoicedriftError] = deque()

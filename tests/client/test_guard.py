@@ -17,6 +17,7 @@ from voicedrift.errors import (
     UnknownPersona,
     VerdictTimeout,
 )
+from voicedrift.schemas import Preview
 from voicedrift.testing import FakeClient
 
 GOOD, DRAFT = voices.IN_VOICE[0], voices.DRAFT
@@ -144,6 +145,26 @@ def test_the_fake_plays_each_outcome(guard):
     assert [call.text for call in fake.calls] == ["Ab", "Cd", "Ef", "Ef"]
 
 
+class _AlwaysClear(FakeClient):
+    def _preview(self, reply, end, gone):
+        return Preview(action="block", release="sentence", voice="clear")
+
+
+@pytest.mark.parametrize(
+    "sentences",
+    [
+        ["It costs 3.50 (or less). ", "Grand 🌱! ", "Aye"],
+        ["Bonjour ! ", "Ça va ? ", "Oui"],
+        ["मैं ठीक हूँ। ", "यह अच्छा है। ", "हाँ"],
+        ["میں ٹھیک ہوں۔ ", "آپ کیسے ہیں؟ ", "جی"],
+        ["元気です。", "あなたは？", "はい"],
+    ],
+)
+def test_sentences_end_in_many_scripts(sentences):
+    seen = _AlwaysClear().guard("moss", list("".join(sentences)), timeout=60)
+    assert [text.strip() for text in seen] == [text.strip() for text in sentences]
+
+
 def test_a_stream_that_is_left_or_breaks_is_closed_and_not_scored():
     fake, closed = FakeClient(), []
 
@@ -161,3 +182,4 @@ def test_a_stream_that_is_left_or_breaks_is_closed_and_not_scored():
     with pytest.raises(ConnectionError):
         list(fake.guard("moss", chunks()))
     assert not fake.calls
+    assert fake.unscored == {("moss", "disconnected"): 1, ("moss", "upstream_failed"): 1}

@@ -1,7 +1,9 @@
 """What goes upstream, what comes back, and who may ask."""
 
+import asyncio
 import json
 import threading
+from base64 import b64encode
 
 import openai
 import pytest
@@ -12,6 +14,7 @@ from tests.support import voices
 from tests.support.servers import eventually, free_port
 from tests.support.system import System
 from tests.web.serving import Server
+from voicedrift.web.gateway import upstream as forwarding
 
 GOOD = voices.IN_VOICE[0]
 CALL = {"index": 0, "id": "c1", "type": "function", "function": {"name": "f", "arguments": "{}"}}
@@ -69,6 +72,30 @@ def test_tool_calls_and_reasoning_pass(gateway, upstream, persona):
     response = gateway.raw(persona, script)
     assert response.content == script.sent
     assert "x-voicedrift-reply-id" not in response.headers
+
+
+def test_a_call_that_the_gateway_lacks_is_told_what_to_do(gateway):
+    with pytest.raises(openai.NotFoundError, match="no Responses API; use chat completions"):
+        gateway.sdk("warn").responses.create(model="m", input="Hello?")
+    without_version = gateway.sdk("warn").with_options(base_url=f"{gateway.url}/openai/warn")
+    with pytest.raises(openai.NotFoundError, match="base URL is /openai/PERSONA/v1"):
+        without_version.chat.completions.create(model="m", messages=HELLO)
+
+
+def test_a_login_in_the_upstreams_address_is_sent(upstream, monkeypatch):
+    script, url = upstream.will(llm.whole(GOOD)), upstream.env["OPENAI_BASE_URL"]
+    monkeypatch.setenv("OPENAI_BASE_URL", url.replace("//", "//me:secret@"))
+
+    async def ask():
+        body = json.dumps({"model": script.model}).encode()
+        try:
+            async with forwarding.request("POST", "/chat/completions", body) as answer:
+                return await answer.whole()
+        finally:
+            await forwarding.close()
+
+    assert asyncio.run(ask()) == script.sent
+    assert script.requests[0][0]["Authorization"] == f"Basic {b64encode(b'me:secret').decode()}"
 
 
 def test_each_choice_gets_a_verdict_of_its_own(gateway, upstream):
@@ -169,9 +196,12 @@ def test_so_does_one_who_has_had_no_byte(gateway, upstream):
     assert script.hung_up.wait(60)
 
 
-def test_a_caller_who_leaves_at_the_last_word_has_had_a_whole_reply(gateway, upstream):
-    script = upstream.will([*llm.words(GOOD), llm.delta(0, "stop"), threading.Event()])
-    response = gateway.chat("warn", script)
+@pytest.mark.parametrize("persona", ["warn", "block-sentence"])
+def test_a_caller_who_leaves_at_the_last_word_has_had_a_whole_reply(gateway, upstream, persona):
+    last = llm.delta(0, "stop", content=GOOD[-1])
+    response = gateway.chat(
+        persona, upstream.will([*llm.words(GOOD[:-1]), last, threading.Event()])
+    )
     with response.parse() as stream:
         next(chunk for chunk in stream if chunk.choices[0].finish_reason)
     assert gateway.verdict_of(response)["text"] == GOOD
@@ -191,8 +221,9 @@ def test_a_stream_that_breaks_is_not_scored_and_the_caller_can_tell(gateway, ups
     before = gateway.unscored("warn", "upstream_failed")
     script = upstream.will([*llm.words(GOOD), *BROKEN[how]])
     response = gateway.raw("warn", script)
-    assert response.content.startswith(script.sent)
+    assert response.content.startswith(script.sent.rpartition(b"\n\n")[0])
     assert b'"error"' in response.content
+    assert all(json.loads(line[5:]) for line in response.content.splitlines() if b"{" in line)
     eventually(lambda: gateway.unscored("warn", "upstream_failed") == before + 1)
     gateway.get(f"/v1/replies/{response.headers['x-voicedrift-reply-id']}", 404)
 

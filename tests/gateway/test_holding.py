@@ -45,9 +45,36 @@ def test_text_in_another_field_is_held_too(gateway, upstream, message):
 
 @pytest.mark.parametrize("answer", [DRAFT.encode(), {"text": DRAFT}, [b"data: Hi\n\n", llm.DONE]])
 def test_what_cannot_be_read_is_not_released(gateway, upstream, answer):
-    script = upstream.will(answer)
+    script, before = upstream.will(answer), gateway.unscored("warn", "upstream_failed")
     assert gateway.raw("block", script).json()["error"]["code"] == "upstream_failed"
     assert gateway.raw("warn", script).content == script.sent
+    eventually(lambda: gateway.unscored("warn", "upstream_failed") == before + 1)
+
+
+@pytest.mark.parametrize("then", [llm.BREAK, threading.Event()], ids=["dropped", "left open"])
+def test_a_held_stream_ends_where_it_says_so_whatever_its_connection_does(gateway, upstream, then):
+    script = upstream.will([*llm.streamed(GOOD), then])
+    assert gateway.raw("block", script).content == script.sent
+
+
+def test_a_sentence_takes_no_other_choices_text_along(gateway, upstream):
+    steps = [*llm.words(DRAFT, 1), *llm.words(GOOD), llm.delta(1, "stop"), *llm.ending()]
+    assert gateway.raw("block-sentence", upstream.will(steps), n_cmpl=2).status_code == 409
+
+
+def test_the_sound_of_a_drifted_reply_never_passes(gateway, upstream):
+    sound, spoken = llm.delta(audio={"data": "U291bmQ="}), {"audio": {"voice": "ash"}}
+    script = upstream.will([llm.delta(audio={"transcript": DRAFT}), sound, *llm.ending()])
+    recovered = gateway.raw("recover", script, **spoken).text
+    assert voices.REWRITE in recovered and "U291bmQ=" not in recovered
+    words = [llm.delta(audio={"transcript": text}) for text in (GOOD, f" {PLAIN}")]
+    script = upstream.will([sound, *words, *llm.ending()])
+    assert gateway.raw("block-sentence", script, **spoken).status_code == 409
+
+
+def test_held_tool_calls_name_no_verdict(gateway, upstream):
+    script = upstream.will([llm.delta(tool_calls=[{"index": 0}]), *llm.ending()])
+    assert "x-voicedrift-reply-id" not in gateway.raw("block", script).headers
 
 
 def test_a_recovered_reply_keeps_all_else_but_what_tells_the_draft(gateway, upstream):

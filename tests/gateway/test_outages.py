@@ -39,6 +39,7 @@ def test_each_part_of_scoring_goes_down_in_turn(tmp_path, redis_server, upstream
             redis_server.kill()
             kept.append(chat())
             assert is_withheld()
+            assert gateway.unscored("block", "broker_unavailable") == 1
             path = f"/v1/replies/{kept[-1].headers['x-voicedrift-reply-id']}"
             eventually(lambda: gateway.http.get(path).status_code == 202)
 

@@ -10,10 +10,11 @@ from collections.abc import (
     Callable,
     Generator,
     Iterable,
+    Iterator,
     Mapping,
     Sequence,
 )
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cache
@@ -25,8 +26,17 @@ from celery import Celery
 from voicedrift.broker.app import create_app
 from voicedrift.broker.inbox import Answer, Recovery, Ticket, inbox_at
 from voicedrift.broker.sending import put
-from voicedrift.client.calls import Call, LastKnown, Steps, arun, in_thread, run, start
-from voicedrift.client.streaming import Guard
+from voicedrift.client.calls import (
+    GRACE_SECONDS,
+    Call,
+    LastKnown,
+    Steps,
+    arun,
+    in_thread,
+    run,
+    start,
+)
+from voicedrift.client.streaming import Guard, cause_of
 from voicedrift.errors import (
     BrokerUnavailable,
     DatabaseUnavailable,
@@ -71,6 +81,9 @@ class Handle:
 class Client:
     """Safe to share between threads and forks. With no broker, it runs the workers itself."""
 
+    #: How long the end of a stream waits for its reply to be handed over, under `warn`.
+    _grace = GRACE_SECONDS
+
     def __init__(self, broker_url: str | None = None) -> None:
         chosen = parse(Settings, {"broker_url": broker_url}) if broker_url else settings()
         self._use(chosen.broker_url)
@@ -78,7 +91,7 @@ class Client:
     def _use(self, broker_url: str | None) -> None:
         self._url = broker_url
         self._policies = LastKnown[Policy](lambda policy: policy.action == "warn")
-        #: Streamed replies that were shown but not scored, by persona and cause.
+        #: Streamed replies that were begun but will get no verdict, by persona and cause.
         self.unscored = Counter[tuple[str, str]]()
 
     def submit(
@@ -155,9 +168,10 @@ class Client:
         given = {"id": id, "conversation_id": conversation_id, **details}
         try:
             guard = run(self._guarding(persona, given, timeout))
-            for chunk in chunks:
-                if text := run(guard.add(_text_of(chunk))):
-                    yield text
+            with self._counting_breaks(persona):
+                for chunk in chunks:
+                    if text := run(guard.add(_text_of(chunk))):
+                        yield text
         finally:
             if close := getattr(chunks, "close", None):
                 close()  # If our reader has left, this ends the request to the LLM.
@@ -178,9 +192,10 @@ class Client:
         given = {"id": id, "conversation_id": conversation_id, **details}
         try:
             guard = await arun(self._guarding(persona, given, timeout))
-            async for chunk in chunks:
-                if text := await arun(guard.add(_text_of(chunk))):
-                    yield text
+            with self._counting_breaks(persona):
+                async for chunk in chunks:
+                    if text := await arun(guard.add(_text_of(chunk))):
+                        yield text
         finally:
             if close := getattr(chunks, "aclose", None):
                 await close()
@@ -217,6 +232,14 @@ class Client:
             _no_answer(f"Persona {persona!r} gave no contract", timeout),
         )
         return Guard(self, persona, (yield from asking), timeout)
+
+    @contextmanager
+    def _counting_breaks(self, persona: str) -> Iterator[None]:
+        try:
+            yield
+        except BaseException as error:
+            self.unscored[persona, cause_of(error)] += 1
+            raise
 
     def _previewing(self, persona: str, text: str, timeout: float) -> Call:
         reply = Submission.of(persona, text=text, unfinished=True)

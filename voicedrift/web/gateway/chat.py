@@ -1,14 +1,14 @@
 """One chat request: forwarded with its persona's prompt, and answered as its contract allows."""
 
-import asyncio
 import json
+from contextlib import suppress
 from functools import cache, partial
 
 from pydantic import ValidationError
 
 from voicedrift import limits
 from voicedrift.client import Client
-from voicedrift.client.streaming import Guard
+from voicedrift.client.streaming import Guard, cause_of
 from voicedrift.errors import BrokerUnavailable, VoicedriftError
 from voicedrift.replies import service as reply_service
 from voicedrift.schemas import (
@@ -66,38 +66,32 @@ class Chat:
         return json.dumps(self._body | {"messages": messages}).encode()
 
     async def answer(self, received: bytes, relay: Relay) -> None:
-        completion, cause = None, "upstream_failed"
-        try:
-            body = self._forwarded(received)
-            async with upstream.request("POST", "/chat/completions", body) as answer:
-                relay.status_code = answer.status
-                relay.headers.update(answer.headers)
-                if answer.status != 200:
-                    return await relay.write(await answer.whole(), last=True)
-                streams = bool(self._body.get("stream")) and not answer.is_json
-                guard = partial(self._guard, streams)
-                completion = Completion(guard, streams=streams, holds=self._holds)
+        body = self._forwarded(received)
+        async with upstream.request("POST", "/chat/completions", body) as answer:
+            relay.status_code = answer.status
+            relay.headers.update(answer.headers)
+            if answer.status != 200:
+                await relay.write(await answer.whole(), last=True)
+                return
+            streams = bool(self._body.get("stream")) and not answer.is_json
+            completion = Completion(partial(self._guard, streams), streams, self._holds)
+            try:
                 await (self._stream if streams else self._whole)(answer, completion, relay)
+            except BaseException as error:
+                answer.close()
+                await self._settle(completion, cause_of(error))
+                raise
+            if not (self._holds and completion.is_whole):
+                await self._settle(completion, upstream.UpstreamFailed.code)
             if self._holds:
                 await self._release(completion, relay)
-        except asyncio.CancelledError:
-            cause = "disconnected"
-            raise
-        except VoicedriftError as error:
-            cause = error.code
-            raise
-        finally:
-            if completion and completion.guards and not completion.is_whole:
-                client().unscored[self._setup.persona, cause] += 1
-            elif completion and completion.guards and not self._holds:
-                await self._score(completion)
 
     async def _stream(self, answer: upstream.Answer, completion: Completion, relay: Relay) -> None:
         relay.headers.update({REPLY_HEADER: self._reply_id, **_UNBUFFERED})
         async for chunk in answer.chunks():
-            if not self._holds:
-                await relay.write(chunk)
             await relay.write(await completion.add(chunk))
+            if self._holds and completion.is_done:
+                return  # Some servers now drop the connection, and some never close it.
         await relay.write(await completion.flush())
         if not self._holds:
             if not completion.error:
@@ -105,25 +99,37 @@ class Chat:
             await relay.write(b"", last=True)
 
     async def _whole(self, answer: upstream.Answer, completion: Completion, relay: Relay) -> None:
-        await completion.add(body := await answer.whole())
+        passed = await completion.add(await answer.whole())
         if completion.guards:
             relay.headers[REPLY_HEADER] = self._reply_id
         if not self._holds:
-            await relay.write(body, last=True)
+            await relay.write(passed, last=True)
+
+    async def _settle(self, completion: Completion, cause: str) -> None:
+        """Nothing more will pass. Score a whole reply that was shown, and count any other."""
+        readable = completion.guards or not completion.malformed
+        if completion.is_whole and readable and (not self._holds or cause == "disconnected"):
+            with suppress(VoicedriftError):
+                await self._score(completion)
+        else:
+            client().unscored[self._setup.persona, cause] += 1
 
     async def _release(self, completion: Completion, relay: Relay) -> None:
         if completion.error and completion.error.get("error"):
             return await relay.fail(502, {"error": completion.error["error"]})
+        if not completion.guards:
+            del relay.headers[REPLY_HEADER]
         rest = await self._score(completion)
         if (first := completion.guards.get(0)) and first.verdict:
             relay.headers[OUTCOME_HEADER] = first.verdict.outcome
         return await relay.write(rest, last=True)
 
     def _guard(self, streams: bool) -> Guard:
-        # Several choices share their events, so none can run ahead of the others.
-        in_parts = streams and self._body.get("n") in (None, 1)
-        policy = self._setup if in_parts else self._setup.model_copy(update={"release": "reply"})
-        return Guard(client(), self._setup.persona, policy, _TIMEOUTS[policy.action])
+        guard = Guard(client(), self._setup.persona, self._setup, _TIMEOUTS[self._setup.action])
+        # Several choices share their events, and sound does not keep step with its transcript.
+        if not streams or self._body.get("n") not in (None, 1) or self._body.get("audio"):
+            guard.by_sentence = False
+        return guard
 
     async def _score(self, completion: Completion) -> bytes:
         """Gives what is still held."""

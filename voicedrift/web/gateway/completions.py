@@ -22,14 +22,14 @@ class _Part(NamedTuple):
     """An event or a whole body. Only its bytes are kept: parsed, it takes ten times the room."""
 
     raw: bytes
-    #: By choice.
+    #: By choice. Empty for sound that comes without its words.
     texts: dict[int, str]
 
 
 class Completion:
     """Under `warn` it only reads along. Otherwise it holds each part until its text may pass."""
 
-    def __init__(self, new_guard: Callable[[], Guard], *, streams: bool, holds: bool) -> None:
+    def __init__(self, new_guard: Callable[[], Guard], streams: bool, holds: bool) -> None:
         self._new_guard, self._streams, self._holds = new_guard, streams, holds
         self.guards: dict[int, Guard] = {}
         self._held: deque[_Part] = deque()
@@ -37,13 +37,15 @@ class Completion:
         self._unread = bytearray()
         #: The choices that have begun and have no finish reason yet.
         self._open: set[int] = set()
-        self._finished = self._malformed = False
+        self._finished = self.malformed = False
+        #: Whether the stream has said `[DONE]`.
+        self.is_done = False
         #: The part in which the server reported an error.
         self.error: Json | None = None
 
     @property
     def is_whole(self) -> bool:
-        broken = self.error is not None or (self._malformed and self._holds)
+        broken = self.error is not None or (self.malformed and self._holds)
         return self._finished and not self._open and not broken
 
     def require_whole(self) -> None:
@@ -51,16 +53,17 @@ class Completion:
             raise UpstreamFailed("The LLM's answer broke off or is no chat completion; try again.")
 
     async def add(self, chunk: bytes) -> bytes:
-        """Takes the next bytes of a stream, or a whole body. Gives the held bytes that may pass."""
+        """Takes the next bytes of a stream, or a whole body. Gives the bytes that may pass."""
         passed = b""
         for raw in self._events(chunk) if self._streams else [chunk]:
             part = _Part(raw, self._read(raw))
             if self._holds:
                 self._held.append(part)
                 self._size += len(raw)
+            else:
+                passed += raw
             for index, text in part.texts.items():
-                guard = self.guards.get(index) or self.guards.setdefault(index, self._new_guard())
-                if (released := await arun(guard.add(text))) and self._holds:
+                if (released := await arun(self.guards[index].add(text))) and self._holds:
                     passed += self._release(index, released)
         require_room(self._size + len(self._unread))
         return passed
@@ -94,15 +97,18 @@ class Completion:
         if not data:
             return {}
         if data.startswith(b"[DONE]"):
-            self._finished, self._open = True, set()
+            self.is_done, self._finished, self._open = True, True, set()
             return {}
         texts: dict[int, str] = {}
         try:
             document = json.loads(data)
             for place, choice in enumerate(document.get("choices") or ()):
                 index, ending = _index(choice, place), choice.get("finish_reason")
-                if text := _text(self._message(choice)):
+                message = self._message(choice)
+                if (text := _text(message)) or message.get("audio"):
                     texts[index] = text
+                    if index not in self.guards:
+                        self._add_guard(index)
                 if ending in BROKEN_OFF or choice.get("error"):
                     self.error = document
                 elif ending or not self._streams:
@@ -113,8 +119,14 @@ class Completion:
             if document.get("error"):
                 self.error = document
         except (ValueError, TypeError, AttributeError, RecursionError):
-            self._malformed = True
+            self.malformed = True
         return texts
+
+    def _add_guard(self, index: int) -> None:
+        self.guards[index] = self._new_guard()
+        if len(self.guards) > 1:  # Or one choice's sentence would take another's text along.
+            for guard in self.guards.values():
+                guard.by_sentence = False
 
     def _data(self, raw: bytes) -> bytes:
         return b"\n".join(_DATA.findall(raw)) if self._streams else raw

@@ -6,7 +6,7 @@ from typing import Annotated
 from fastapi import Header, Request, Response
 
 from voicedrift.client.calls import LastKnown, arun
-from voicedrift.errors import BadSetting, DatabaseUnavailable, InvalidInput
+from voicedrift.errors import BadSetting, DatabaseUnavailable, InvalidInput, NotFound
 from voicedrift.models import ApiKey
 from voicedrift.models.database import reading
 from voicedrift.operations import keys
@@ -43,11 +43,11 @@ class _ChatKey(access.ChatKey):
         return await arun(_keys.read(keys.digest(key), load, _READ_SECONDS, _late()))
 
 
-router = access.router_for(_ChatKey, "gateway", prefix="/openai/{name}/v1")
+router = access.router_for(_ChatKey, "gateway", prefix="/openai/{name}")
 
 
 @router.post(
-    "/chat/completions",
+    "/v1/chat/completions",
     responses={409: {"model": Failure, "description": "Blocked. `details` is the verdict."}},
     openapi_extra={"requestBody": _REQUEST},
 )
@@ -62,12 +62,26 @@ async def complete_chat(
     return Relay(partial(chat.answer, await parsed.body()))
 
 
-@router.get("/models")
+@router.get("/v1/models")
 async def list_models(name: PathId, request: Request) -> Response:
     """OpenAI's call of the same path, forwarded."""
     await _setup(name, request)
     async with upstream.request("GET", "/models") as answer:
         return Response(await answer.whole(), answer.status, answer.headers)
+
+
+@router.api_route("/{path:path}", methods=["GET", "POST", "DELETE"], include_in_schema=False)
+async def refuse_other_calls(path: str) -> Response:
+    if path.startswith("v1/responses"):
+        raise NotFound(
+            "The gateway has no Responses API; use chat completions. In the OpenAI Agents SDK, "
+            "call set_default_openai_api('chat_completions'); in LangChain, pass "
+            "use_responses_api=False."
+        )
+    raise NotFound(
+        "The gateway's base URL is /openai/PERSONA/v1, and it answers only POST /chat/completions "
+        "and GET /models; send other calls straight to the LLM's server."
+    )
 
 
 async def _setup(name: str, request: Request) -> Setup:

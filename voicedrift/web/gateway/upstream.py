@@ -43,6 +43,9 @@ class Answer:
     def chunks(self) -> AsyncIterator[bytes]:
         return self._response.content.iter_any()
 
+    def close(self) -> None:
+        self._response.close()
+
     async def whole(self) -> bytes:
         body = bytearray()
         async for chunk in self.chunks():
@@ -65,7 +68,9 @@ async def request(method: str, path: str, body: bytes | None = None) -> AsyncIte
 
     key, url = openai_api.access()
     url = url or openai_api.OPENAI_URL
-    headers = {"Authorization": f"Bearer {key}", "Content-Type": "application/json", "Via": VIA}
+    headers = {"Content-Type": "application/json", "Via": VIA}
+    if "@" not in urlsplit(url).netloc:  # As in the SDK, a login in the address comes first.
+        headers["Authorization"] = f"Bearer {key}"
     try:
         async with _session().request(
             method, url + path, data=body, headers=headers, proxy=_proxy(url), allow_redirects=False
