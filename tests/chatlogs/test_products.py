@@ -68,6 +68,10 @@ HISTORY = {
         "c": {"id": "c", "parentId": "a", **OLD},
     },
 }
+OUTPUT = [
+    {"type": kind, "content": [{"type": "output_text", "text": text}]}
+    for kind, text in [("reasoning", "Hm"), ("message", "Ahoy")]
+]
 PARTS = [{"type": "think", "think": "Hm"}, {"type": "text", "text": {"value": "Ahoy"}}]
 LIBRE = [libre("b", "a", "Regenerated"), libre("c", "a", "", content=PARTS)]
 GEN_AI = {
@@ -109,10 +113,29 @@ EVENTS = [
 ]
 EXPORTS = {
     "Open WebUI": [{"id": "c", "chat": {"history": HISTORY, "messages": [HI, OLD]}}],
+    "Open WebUI, since 0.10": [
+        {
+            "history": {
+                "currentId": "b",
+                "messages": HISTORY["messages"]
+                | {"b": {"parentId": "a", **AHOY, "content": "", "output": OUTPUT}},
+            }
+        }
+    ],
     "Open WebUI, older": [{"history": HISTORY}],
     "LibreChat": [{"messages": [libre("a", "0", "Hi"), *LIBRE, libre("d", "c", "x", error=True)]}],
+    "LibreChat, its database": [
+        message | {"conversationId": "c"} for message in [libre("a", "0", "Hi"), *LIBRE]
+    ],
     "LibreChat, nested": [{"messagesTree": [libre("a", "0", "Hi", children=LIBRE)]}],
     "Claude": [{"chat_messages": [claude(1, "r", HI), claude(3, 1, AHOY), claude(2, 1, OLD)]}],
+    "Claude, back to an older version": [
+        {
+            "chat_messages": [
+                *(claude(1, "r", HI), claude(2, 1, AHOY), claude(3, 1, OLD), claude(4, 2, HI))
+            ]
+        }
+    ],
     "Claude, with a leaf": [
         {
             "current_leaf_message_uuid": "2",
@@ -121,12 +144,15 @@ EXPORTS = {
     ],
     "LangChain, dumpd": [lc("HumanMessage", "Hi"), lc("ToolMessage", "7"), lc("AIMessage", "Ahoy")],
     "LangChain, a list": [[lc("HumanMessage", "Hi"), lc("AIMessage", "Ahoy")]],
+    "LangChain, pairs": [["human", "Hi"], ["ai", "Ahoy"]],
+    "LangChain, a list of pairs": [{"messages": [["human", "Hi"], ["ai", "Ahoy"]]}],
     "LangChain, to dict": [{"type": "human", "data": HI}, {"type": "ai", "data": AHOY}],
     "LangChain, a table": [
         {"session_id": "s", "message": json.dumps({"type": kind, "data": {"content": text}})}
         for kind, text in [("human", "Hi"), ("ai", "Ahoy")]
     ],
     "LangSmith, LLM runs": [run("llm", "t", generation("Ahoy")), run("tool", "t", {"output": "7"})],
+    "LangSmith, with history": [run("chain", None, {"chat_history": [HI, OLD], "answer": "Ahoy"})],
     "LangSmith, a trace": [
         run("llm", "t", generation("ferry times query")),
         run("llm", "t", generation("Ahoy")),
@@ -136,6 +162,13 @@ EXPORTS = {
     "OpenTelemetry, console": [{"context": {"span_id": "s"}, "attributes": GEN_AI_TEXT}],
     "OpenTelemetry, indexed": spans(
         {"gen_ai.prompt.0.content": "Hi", "gen_ai.completion.0.content": "Ahoy"}
+    ),
+    "OpenTelemetry, Zipkin": [{"traceId": "t", "id": "s", "tags": GEN_AI_TEXT}],
+    "OpenInference": spans(
+        {
+            "llm.input_messages.0.message.content": "Hi",
+            "llm.output_messages.0.message.content": "Ahoy",
+        }
     ),
     "OpenTelemetry, events": spans(
         {},
@@ -149,6 +182,7 @@ EXPORTS = {
         invocation(CONVERSE),
         {"schemaType": "ModelInvocationLog", "errorCode": "ThrottlingException"},
     ],
+    "Bedrock, Titan": [invocation({"results": [{"outputText": "Ahoy"}]})],
     "Bedrock, streamed": [
         invocation(
             [
@@ -186,6 +220,7 @@ EXPORTS = {
     ],
     "Rasa, SQL broker": [{"sender_id": "s", "data": json.dumps(event)} for event in EVENTS],
     "Rasa": [{"sender_id": "s", "latest_message": {"text": "Hi"}, "events": EVENTS}],
+    "Rasa, events alone": [*[{"event": "action"}] * 3, *EVENTS],
     "Rasa, broker": [{"sender_id": "s", **event} for event in EVENTS],
     "Rasa, SQL": [
         {"sender_id": "s", "type_name": event["event"], "data": json.dumps(event)}
@@ -253,6 +288,38 @@ def test_a_nested_chat_may_be_longer_than_json_may_be_deep(read):
 )
 def test_librechats_other_exports_give_what_the_user_saw(read, export):
     assert [(reply.prompt, reply.text) for reply in read(export).replies] == [("Hi", "Ahoy")]
+
+
+def test_a_tracker_that_is_saved_twice_is_read_once(read):
+    tracker = {"sender_id": "s", "events": [event | {"timestamp": 1.7e9} for event in EVENTS]}
+    assert read([tracker, tracker]).texts == ["Ahoy"]
+
+
+@pytest.mark.parametrize(
+    "document",
+    [
+        {"conversations": EXPORTS["Rasa"]},
+        {"chats": {"list": EXPORTS["Telegram"]}},
+        {"question": {"0": "Hi"}, "answer": {"0": "Ahoy"}},
+    ],
+    ids=["Rasa", "Telegram", "pandas"],
+)
+def test_records_are_found_inside_a_document(read, document):
+    assert read(json.dumps(document)).texts == ["Ahoy"]
+
+
+def test_an_empty_envelope_is_refused(read):
+    with pytest.raises(InvalidInput, match="not under a usual name"):
+        read('{"data": {}}')
+
+
+def test_naming_an_exports_list_of_messages_keeps_its_branch(read):
+    assert read(EXPORTS["Open WebUI"], columns={"text": "chat.messages"}).texts == ["Ahoy"]
+
+
+def test_a_table_too_long_for_its_branches_says_so(read):
+    result = read([libre(str(number), "0", "Ahoy") for number in range(1, 1002)])
+    assert (len(result.texts), "other branches" in result.log.notes[0]) == (1001, True)
 
 
 def test_a_langsmith_conversation_is_its_thread_and_not_its_project(read):

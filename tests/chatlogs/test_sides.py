@@ -33,6 +33,14 @@ LAYOUTS = [
     "[Sat, 14 Mar 2026 09:30:00 GMT] {0}: {1}\n",
     "[14 mars, 09:30] {0}: {1}\n",
     "=== {0} ===\n{1}\n",
+    "\u200e[14.03.26, 09:30:00] {0}: {1}\n",
+    "[00:00:01.000 --> 00:00:05.000] {0}: {1}\n",
+    "2026年3月14日 09:30 {0}: {1}\n",
+    "1773480600 {0}: {1}\n",
+    "( 2s ) {0}: {1}\n",
+    "INFO:root:{0}: {1}\n",
+    "## Turn 1 - {0}\n{1}\n",
+    "_**{0}**_\n{1}\n",
 ]
 
 
@@ -63,6 +71,46 @@ def test_a_transcript_of_two_names_asks_for_the_assistant(read, layout):
 )
 def test_a_role_needs_no_colon(read, layout):
     assert read(transcript(layout, "USER", "BOT")).texts == REPLIES
+
+
+@pytest.mark.parametrize(
+    ("layout", "user", "bot"),
+    [
+        *((layout, "Pat", "Ada") for layout in ["{0}\n{1}\n", "{0}\t{1}\n", "({0}) {1}\n"]),
+        ("{0}: {1}\n", "👤", "🤖"),
+        ("{0}: {1}\n", "+44 7700 900123", "Ada the Old Ferry Pilot"),
+    ],
+)
+def test_any_two_marks_that_take_turns_are_speakers(read, layout, user, bot):
+    text = "Ferry desk\nDate: today\nTopic: routes\n" + transcript(layout, user, bot)
+    with pytest.raises(InvalidInput, match="--assistant"):
+        read(text)
+    assert read(text, assistants=[bot]).texts == REPLIES
+
+
+@pytest.mark.parametrize("title", ["", "Ferry desk\nDate: today\nTopic: routes\n"])
+def test_long_replies_do_not_hide_two_speakers(read, title):
+    reply = "Ahoy" + "\nand on we go" * 20
+    with pytest.raises(InvalidInput, match="--assistant"):
+        read(title + f"Pat: Hi\nAda: {reply}\n" * 2)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Model: gpt-4o\n\nUser: Hi\nBot: Ahoy\n",
+        "---\nmodel: Claude 3.5 Sonnet\n---\n## User\nHi\n## Ada\nAhoy\n",
+        "User: Hi\nModel: Ahoy\n\n=== Conversation 2 ===\nUser: Bye\n",
+        "<user>Hi</user>\n<assistant>Ahoy</assistant>\n",
+        "User\n----\nHi\n\nAssistant\n----\nAhoy\n",
+        "## Assistant\nAhoy\n## User\nBye\n",
+        "**User**\nHi\n**Ada**\nAhoy\n*(This is an unfinished message)*\n",
+        "== Human Message ==\nHi\n== Ai Message ==\nTool Calls:\n  tide (1)\n Call ID: 1\n"
+        "== Tool Message ==\nHigh\n== Ai Message ==\nAhoy\n",
+    ],
+)
+def test_what_stands_around_the_turns_is_no_part_of_a_reply(read, text):
+    assert read(text).texts == ["Ahoy"]
 
 
 @pytest.mark.parametrize(
@@ -185,7 +233,15 @@ def test_a_third_speaker_is_not_joined_to_a_reply(read):
 
 @pytest.mark.parametrize(
     "text",
-    ["> User: Hi\nAhoy\n", "user,Hi, all\nbot,Ahoy\n", "<|user|>\nHi\n<|assistant|>\nAhoy\n"],
+    [
+        "> User: Hi\nAhoy\n",
+        "user,Hi, all\nbot,Ahoy\n",
+        "<|user|>\nHi\n<|assistant|>\nAhoy\n",
+        "[INST] Hi [/INST] Ahoy\n",
+        ">>> Hi\nAhoy\n",
+        "- role: user\n  content: Hi\n- role: assistant\n  content: Ahoy\n",
+        "1;Pat;Hi, all\n2;Ada;Ahoy!\n3;Pat;Bye\n4;Ada;Aye\n",
+    ],
 )
 def test_two_sides_in_an_unknown_layout_are_refused(read, text):
     with pytest.raises(InvalidInput, match="both sides"):
@@ -201,6 +257,28 @@ def test_a_side_that_speaks_several_times_a_turn_is_still_a_side(read):
     records = [{"chat_id": chat, "x": x, "text": "Ahoy"} for chat in "cd" for x in "abbbbabbbb"]
     with pytest.raises(InvalidInput, match="--column role=x"):
         read(records)
+
+
+@pytest.mark.parametrize(
+    ("column", "user", "bot", "asked"),
+    [
+        ("automated", "N", "Y", "Hello to you all"),
+        ("bot_id", "", "b1", "Hello to you all"),
+        ("status", "received", "sent", "Hello to you all"),
+        ("source", "web", "engine", "When?"),
+    ],
+)
+def test_sides_need_not_take_turns(read, column, user, bot, asked):
+    records = [{column: user, "text": asked}] * 2 + [{column: bot, "text": "At high tide"}] * 3
+    with pytest.raises(InvalidInput, match=f"--column role={column}"):
+        read(records)
+    assert read(records, columns={"role": column}, assistants=[bot]).texts == ["At high tide"] * 3
+
+
+def test_a_second_side_after_the_first_rows_is_not_scored(read):
+    result = read("direction,text\n" + "out,Ahoy\n" * 1001 + "in,Hi\n")
+    assert set(result.texts) == {"Ahoy"}
+    assert ["--column role=direction" in each.problem for each in result.broken] == [True]
 
 
 def test_a_time_in_a_reply_starts_no_turn_and_an_event_is_no_part_of_a_reply(read):

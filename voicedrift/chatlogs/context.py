@@ -81,7 +81,9 @@ class Context:
         get, id, text = fields.get, str(id), text.strip()
         # A short id may start again in each conversation or file.
         scope = len(id) < 16 and (get("conversation_id") or self.file)
-        rest = (scope, get("persona"), get("timestamp"), get("turn"), get("prompt"))
+        # So may a counter, even in one file. Other ids stay the same if the time is the export's.
+        time = scope and id.isdigit() and get("timestamp")
+        rest = (scope, get("persona"), time, get("turn"), get("prompt"))
         try:
             key = hash((id, text, rest))
         except TypeError:

@@ -5,17 +5,18 @@ from typing import Any
 
 from voicedrift import limits
 from voicedrift.chatlogs.context import Context, UnknownSide
-from voicedrift.chatlogs.fields import Columns, Fields, listed, name
+from voicedrift.chatlogs.fields import REPLY_KEYS, Columns, Fields, listed, name, normalize
 from voicedrift.chatlogs.json_records import structured
 from voicedrift.chatlogs.messages import (
     ASSISTANT,
     FAILED,
     OTHER,
-    STRUCTURED,
+    UNANSWERED,
     UNREADABLE,
     USER,
     Message,
     has_failed,
+    inner_message,
     langchain_fields,
     message_list,
     read_message,
@@ -38,6 +39,8 @@ def read_conversation(items: list[Any], fields: Fields, position: str, context: 
     sharegpt = isinstance(items[0], dict) and "from" in items[0]
     context.formats["ShareGPT" if sharegpt else "chat messages"] = None
     replies = [index for index, message in enumerate(messages) if message.role == ASSISTANT]
+    if messages[-1].role == USER and (has_failed(fields) or not replies):
+        context.skipped[FAILED if has_failed(fields) else UNANSWERED] += 1
     shared["record_id"] = name(fields.get("id"))
     if len(replies) == 1:
         shared["id"] = fields.get("id")
@@ -285,14 +288,16 @@ def _response_messages(response: Any, shared: Fields, context: Context) -> list[
         return _output_messages(output, columns)
     if has_failed(fields) or response.get("type") in ("errored", "canceled", "expired"):
         return _FAILED
-    if items := message_list(fields.get("messages"), columns):
+    # Beside an answer, a list of messages is the history that the chain was given.
+    has_answer = any(value and normalize(key) in REPLY_KEYS for key, value in response.items())
+    if not has_answer and (items := message_list(fields.get("messages"), columns)):
         return _output_messages(items, columns)
     for inner in (*map(response.get, _ENVELOPES), fields.get("text")):
         if isinstance(inner, dict) and response.get("object") != "response":
             return _response_messages(inner, shared, context)
     if "text" in fields:
         return [with_content(ASSISTANT, response, {"text": visible_text(fields["text"])})]
-    return [Message(STRUCTURED, "", {})]
+    return [inner_message(response, {})]
 
 
 def _output_messages(output: Any, columns: Columns) -> list[Message]:

@@ -19,7 +19,8 @@ Fields = dict[str, Any]
 REPLY_NAMES = """reply response answer completion output bot_reply bot_response bot_message
     bot_answer assistant_reply assistant_response assistant_message ai_response ai_reply ai_message
     agent_reply agent_response chatbot_response model_response model_output llm_response llm_output
-    reply_text response_text answer_text output_text generated_text generation response_body"""
+    reply_text response_text answer_text output_text generated_text generation response_body
+    final_answer final_response"""
 #: Names for the text of a message, whoever wrote it.
 MESSAGE_NAMES = "content text message value body utterance message_text message_content msg parts"
 #: Names for the assistant's side of an exchange.
@@ -31,7 +32,7 @@ ROLE_NAMES = "role speaker sender author from sender_type author_role"
 
 _MAPPABLE_NAMES = {
     "text": f"{REPLY_NAMES} {MESSAGE_NAMES} {ASSISTANT_NAMES}",
-    "id": "custom_id id reply_id message_id response_id uuid request_id",
+    "id": "custom_id id reply_id message_id msg_id response_id uuid request_id",
     "conversation_id": "conversation_id conv_id convo_id session_id thread_id chat_id dialogue_id "
     "dialog_id conversation session thread",
     "persona": "persona persona_name persona_id character character_name bot_name assistant_name "
@@ -52,7 +53,7 @@ _STRUCTURE_NAMES = {
     "is_user": "is_user is_human from_user is_from_user is_customer is_created_by_user inbound",
     "is_bot": "is_bot is_assistant is_ai from_bot is_from_bot",
     "error": "error is_error has_error error_message error_code exception",
-    "status": "status status_code http_status",
+    "status": "status status_code http_status finish_reason",
     "request": "request request_body params body input model_input",
     "metadata": "metadata meta",
 }
@@ -78,8 +79,9 @@ _NAMES = {
     field: normalize_all(names) for field, names in (_MAPPABLE_NAMES | _STRUCTURE_NAMES).items()
 }
 #: The usual names of the fields that say nothing of who spoke.
-CONTENT_NAMES = {name for field in (*MAPPABLE, "error", "status") for name in _NAMES[field]}
+CONTENT_NAMES = {name for field in (*MAPPABLE, "error") for name in _NAMES[field]}
 CONTENT_NAMES -= set(_NAMES["role"])
+REPLY_KEYS = set(normalize_all(REPLY_NAMES))
 _DRIFT = set(normalize_all(DRIFT_NAMES))
 
 

@@ -16,7 +16,7 @@ from voicedrift.chatlogs.files import ByteStream, File, list_files, open_bytes, 
 from voicedrift.chatlogs.json_records import JsonDocument, read_json_lines
 from voicedrift.chatlogs.records import Broken, Record, Records, Replies
 from voicedrift.chatlogs.rows import no_such_column
-from voicedrift.chatlogs.shapes import Shapes, as_chat, is_one_chat, unwrap
+from voicedrift.chatlogs.shapes import Shapes, as_chats, is_one_chat, unwrap
 from voicedrift.errors import InvalidInput
 from voicedrift.text import storable
 
@@ -151,7 +151,8 @@ class Log:
             context.skipped["other file"] += 1
             return iter(())
         records = unwrap(records, context, document=container == "JSON")
-        head = as_chat(_take_head(records, source), context)
+        head, whole = _take_head(records, source)
+        head = as_chats(head, whole, context)
         shapes = Shapes(head, context)
         self._check_head(head, shapes)
         self._containers[container] = None
@@ -185,20 +186,21 @@ class Log:
             yield Broken(f"{context.prefix}end of file", source.damage)
 
 
-def _take_head(records: Records, source: ByteStream) -> list[Record | Broken]:
+def _take_head(records: Records, source: ByteStream) -> tuple[list[Record | Broken], bool]:
+    """The first records, and whether they are all."""
     head = []
     for record in records:
         head.append(record)
         if len(head) == _HEAD_RECORDS or source.consumed > _HEAD_BYTES:
-            break
-    return head
+            return head, False
+    return head, True
 
 
 FORMATS = ("jsonl", "json", "csv", "tsv", "xlsx", "parquet", "text")
 
 _PREAMBLE = re.compile(r"(?:\s++|(?://|```).*+)*+")
 _JSON_START = re.compile(r"""\{\s*["'}]|\[\s*(?:[\[{\]]|"(?:[^"\\\n]|\\.)*+"\s*[,\]])""")
-_JSON_LINE = re.compile(r'\{\s*".*\}|\[\s*\{.*\]')
+_JSON_LINE = re.compile(r'\{\s*".*\}|\[\s*(\{|"\w+",).*\]')
 _MARKUP = re.compile(r"\s*(<(!doctype|html|\?xml)|\{\\rtf)", re.IGNORECASE)
 
 
@@ -247,6 +249,7 @@ def _detect(head: str, suffix: str, columns: Columns) -> str:
     if suffix in (".csv", ".tsv"):
         return "csv"
     header = tables.find_header(head, columns)
-    # A transcript's title, such as "Chat", reads like the header of one column.
+    # A transcript's title, such as "Chat" or "## Assistant", reads like the header of one column.
     is_titled = header.width == 1 and not columns.known(rows[:1]) - {"messages", "conversation_id"}
+    is_titled |= header.width == 1 and bool(re.match(r"[#*\[<=]|.*:$", "".join(rows[:1])))
     return "csv" if header.convincing and not is_titled else "text"

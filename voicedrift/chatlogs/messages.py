@@ -23,9 +23,10 @@ SYSTEM = "system message"
 EMPTY = "empty"
 FAILED = "failed request"
 STRUCTURED = "structured output"
+UNANSWERED = "unanswered"
 UNREADABLE = "unreadable"
 #: The reasons that mean that a reply was due, and the log has none.
-NO_REPLY = (FAILED, EMPTY, STRUCTURED)
+NO_REPLY = (FAILED, EMPTY, STRUCTURED, UNANSWERED)
 #: The fields that can tell a message's side.
 SIDE_FIELDS = {"role", "is_user", "is_bot"}
 
@@ -56,23 +57,37 @@ _STYLED_PARTS = re.compile(
     r"plain|bold|strong|italic|em|underline|strike\w*|spoiler|code|pre|blockquote|\w*(link|url)"
     r"|mention\w*|\w+tag|\w*emoji|email|phone|bot_command|bank_card"
 )
-_PROSE_PARTS = ("markdown", "mrkdwn", "plain_text", "paragraph", "rich_text", "rich_text_section")
+_PROSE_PARTS = re.compile(r"markdown|mrkdwn|plain_text|paragraph|section|rich_text(_section)?")
+# Where a part keeps its text, or further parts: in the APIs, Slack and Quill.
+_PART_KEYS = (
+    *("text", "refusal", "value", "content", "parts", "citationsContent", "generated_text"),
+    *("elements", "blocks", "ops", "insert"),
+)
 # A fraction under "error" is a measurement.
 _NO_ERROR = re.compile(r"none|ok|no error|-|\[]|\{}|-?\d*\.\d*[1-9]\d*", re.IGNORECASE)
-_FAILED_STATUS = re.compile(r"error|errored|failed|time[d _]*out|[45]\d\d(\.0)?", re.IGNORECASE)
+_FAILED_STATUS = re.compile(
+    r"(?!no_)(\w+_)?error|errored|failed|failure|time[d _]*out|rate.?limit(ed)?|[45]\d\d(\.0)?",
+    re.I,
+)
 # What programs write in a reply's place. The group that matches says what it is.
 _NOT_PROSE = re.compile(
-    r"\s*+(?:(?P<empty>(?:NULL|[Nn]ull|None|nan|NaN|undefined|N/A|\\N|<NA>|\(null\)|#[A-Z/0]{3,6}[!?]?"
-    r"|(?:\[object \w+\],?)++)\s*+\Z)"
+    r"\s*+(?:(?P<empty>(?:(?i:[(<\[]?(?:null|none|n/?a)[)>\]]?)|nil|nan|Na[NT]|undefined|\\N"
+    r"|#[A-Z/0]{3,6}[!?]?|(?:\[object \w+\],?)++)\s*+\Z)"
     r"|(?P<failed>\[ERROR\]|Traceback \(most recent call|<(?s:.){0,200}<title>5\d\d "
     r"|(?i:(?:[45]\d\d )?(?:(?:connection |internal server )?error|request timed out|bad gateway"
     r"|service unavailable|too many requests))\.?\s*+\Z"
     r"|(?:[a-z_]++\.[\w.]{0,60}|API\w{0,20}|RateLimit|Timeout|Connection)(?:Error|Exception)[:(]"
-    r"|(?i:(?:api )?error(?: code)?:.{0,40}(?:\b[45]\d\d\b|timed? ?out|rate.?limit)))"
+    r"|[A-Z]\w{1,40}(?:Error|Exception)[:(].{0,200}+\s*+\Z"
+    r"|An error occurred \(\w+\) when calling|HTTPS?ConnectionPool\("
+    r"|(?i:(?:api )?error(?: code)?:.{0,40}"
+    r"(?:\b[45]\d\d\b|timed? ?out|rate.?limit|socket hang up|ECONN"
+    r"|connect(?:ion)? (?:error|refused|reset)|(?:fetch|request) failed)))"
     r"|(?P<graded>\[(?:PASS|FAIL)\] ?(?:\([\d.]+\) ?)?)"
-    r"|(?P<repr>(?:AIMessage\w*|ChatCompletion\w*|Message|Response)\(\w+=|content=['\"]"
-    r"|<[\w.]+ (?:object at 0x|\[\d{3}\]>))"
-    r"|(?P<objects>\[\w+Message\(\w+=|(?:Human|System|Tool)Message\()"
+    r"|(?P<repr>(?:AIMessage\w*|ChatCompletion\w*|Message|Response|\[?\w+Block)\(\w+="
+    r"|content=['\"])"
+    r"|(?P<objects>\[\w+Message\(\w+=|(?:Human|System|Tool)Message\(|System\.[\w.]++`\d"
+    r"|<[\w.]+ (?:object (?:\S+ )?at 0x|\[\d{3}\]>)|b['\"].*['\"]\Z|\(['\"].*['\"],\)\Z)"
+    r"|(?P<fenced>```json\s(?=[^`]*+```\s*+\Z))"
     r"|(?P<data>\{\s*['\"}]|\[\s*[]{'\"]|\"(?=.*\\)))"
 )
 _REPR_TEXT = re.compile(r"""\b(?:content|text)=((['"])(?:(?!\2)[^\\]|\\.)*+\2)""")
@@ -128,13 +143,20 @@ def message_list(value: Any, columns: Columns, *, with_sides: bool = False) -> l
     """
     value = structured(value)
     if isinstance(value, list):
-        for item in value[:5]:
+        items = list(map(from_pair, value)) if value and type(value[0]) is list else value
+        for item in items[:5]:
             if isinstance(item, dict) and (
                 not SIDE_FIELDS.isdisjoint(columns.fields(item))
                 or ((role := typed_role(item)) and (not with_sides or role in (ASSISTANT, USER)))
             ):
-                return value
+                return items
     return None
+
+
+def from_pair(item: Any) -> Any:
+    """LangChain also writes a message as `["human", "Hi"]`."""
+    is_pair = type(item) is list and len(item) == 2 and type(item[0]) is str
+    return {"role": item[0], "content": item[1]} if is_pair and item[0] in _ROLES else item
 
 
 def read_message(item: Any, columns: Columns, default_role: str = OTHER) -> Message:
@@ -171,7 +193,10 @@ def has_failed(fields: Fields) -> bool:
 
 def with_content(role: str, item: dict[str, Any], fields: Fields) -> Message:
     """The message, with the role changed to the reason if it showed the user no reply."""
-    if role == ASSISTANT and ("error" in fields or "status" in fields) and has_failed(fields):
+    if role == ASSISTANT and (
+        item.get("type") == "error"
+        or (("error" in fields or "status" in fields) and has_failed(fields))
+    ):
         return Message(FAILED, "", fields)
     if item.get("isThought"):  # Google AI Studio
         return Message("reasoning", "", fields)
@@ -186,7 +211,7 @@ def with_content(role: str, item: dict[str, Any], fields: Fields) -> Message:
     if (text and not text.isspace()) or role not in (ASSISTANT, USER):
         return Message(role, text, fields)
     if role == ASSISTANT and isinstance(content, dict) and "text" in USUAL.fields(content):
-        return _inner_message(content, fields)
+        return inner_message(content, fields)
     parts = content if isinstance(content, list) else [content]
     kinds = [_part_role(part) for part in parts if isinstance(part, dict)]
     if item.get("tool_calls") or item.get("function_call") or "tool call" in kinds:
@@ -208,8 +233,14 @@ def _unwrapped(found: re.Match[str], fields: Fields) -> Message:
         value = _GRADERS_REASON.split(found.string[found.end() :])[0]
         return Message(ASSISTANT if value.strip() else EMPTY, value, fields)
     if kind == "repr":
-        literal = _REPR_TEXT.search(text[:2_000] if len(text) > 2**18 else text)
-        value = python_literal(literal[1]) if literal else None
+        literals = _REPR_TEXT.findall(text[:2_000] if len(text) > 2**18 else text)
+        parts = literals if "TextBlock(" in text else literals[:1]
+        value = python_literal(f"[{','.join(part for part, _ in parts)}]") or None
+    elif kind == "fenced":  # A model's JSON, unless it holds no reply: then it is a code sample.
+        value = structured(text.removeprefix("```json").removesuffix("```"))
+        if isinstance(value, dict) and (inner := inner_message(value, fields)).role == ASSISTANT:
+            return inner
+        return Message(ASSISTANT, found.string, fields)
     elif kind == "data":
         value = structured(f"[{text}]")
         if not isinstance(value, list):
@@ -222,7 +253,7 @@ def _unwrapped(found: re.Match[str], fields: Fields) -> Message:
     else:
         return Message({"empty": EMPTY, "failed": FAILED}.get(str(kind), UNREADABLE), "", fields)
     if isinstance(value, dict):
-        return _inner_message(value, fields)
+        return inner_message(value, fields)
     if isinstance(value, list) and not visible_text(value):
         return Message(STRUCTURED, "", fields)
     if value is None:
@@ -230,9 +261,17 @@ def _unwrapped(found: re.Match[str], fields: Fields) -> Message:
     return with_content(ASSISTANT, {}, fields | {"text": value})
 
 
-def _inner_message(value: dict[str, Any], fields: Fields) -> Message:
-    if has_failed(USUAL.fields(value)):
+def inner_message(value: dict[str, Any], fields: Fields) -> Message:
+    """The reply in an object that stands in a reply's place."""
+    own = USUAL.fields(value)
+    if has_failed({"status": value.get("type")} | own) or value.get("success") is False:
         return Message(FAILED, "", fields)
+    if "text" not in own and (inner := value.get("result") or value.get("data")):
+        if isinstance(inner, dict):
+            return inner_message(inner, fields)
+        value = {"text": inner} if isinstance(inner, str) and " " in inner else value
+    elif "text" not in own and (text := visible_text(value)):
+        value = {"text": text}
     role, text, _ = read_message(value, USUAL, ASSISTANT)
     return Message(STRUCTURED if role == UNREADABLE else role, text, fields)
 
@@ -249,17 +288,18 @@ def visible_text(content: Any) -> str:
     if not isinstance(content, dict):
         return str(content) if type(content) in (int, float) and content == content else ""
     kind = content.get("type", content.get("content_type"))
-    shown = kind in _PLAIN_PARTS or kind in _PROSE_PARTS or _STYLED_PARTS.fullmatch(str(kind))
+    shown = kind in _PLAIN_PARTS or any(
+        kinds.fullmatch(str(kind)) for kinds in (_PROSE_PARTS, _STYLED_PARTS)
+    )
     if content.get("thought") or not shown:
         return ""
-    keys = ("text", "refusal", "value", "content", "parts", "elements", "citationsContent")
-    return next((visible_text(content[key]) for key in keys if content.get(key)), "")
+    return next((visible_text(content[key]) for key in _PART_KEYS if content.get(key)), "")
 
 
 def _is_inline(part: Any) -> bool:
     """Whether a sentence was cut here, as styles and citations do."""
     return isinstance(part, dict) and bool(
-        part.keys() & {"style", "bold", "italic", "marks", "citationsContent"}
+        part.keys() & {"style", "bold", "italic", "marks", "insert", "citationsContent"}
         or part.get("citations")
         or _STYLED_PARTS.fullmatch(str(part.get("type")))
     )

@@ -17,49 +17,72 @@ _CLOCK += r"(?:Z| ?UTC| ?GMT| ?[+-]\d\d:?\d\d)?"
 _MONTH = r"(?:Jan|Feb|Ma[ry]|Apr|Ju[nl]|Aug|Sep|Oct|Nov|Dec)[a-z]{0,6}"
 _DAY = r"(?:(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]{0,6},? )?"
 _DAY += rf"(?:\d{{1,4}}[./-]\d\d?[./-]\d{{1,4}}|(?:\d\d? {_MONTH}|{_MONTH} \d\d?),? \d{{4}})"
+_DAY = rf"(?:{_DAY}|\d{{4}}年\d\d?月\d\d?日)"
 _TIME = rf"{_DAY}(?:(?:T|,? (?:at )?){_CLOCK})?|(?:\w+day at |{_MONTH} +\d\d?,? )?{_CLOCK}"
 _TIME_FIRST = re.compile(
-    rf"(?:[\[(]?({_TIME})[\])]?|\[[^]]{{0,40}}\d:\d\d[^]]{{0,20}}\])"
+    rf"(?:(?!\S+ -->)[\[(]?({_TIME}|1\d{{9,12}}(?:\.\d+)?)[\])]?"
+    r"|\[[^]]{0,40}\d:\d\d[^]]{0,20}\]|\( ?(?:\d+[hms] ?)+\))"
     r"(?:[\s|:,–—-]++|$)(?:\[?INFO\]?[\s|:-]++)?"
 )
 # \w leaves out the combining marks that many scripts spell with.
 _LETTER = r"[\w.'’@#\u0300-\u036f\u0590-\u065f\u0900-\u0eff-]"
-_NAME = rf"(?P<name>\w{_LETTER}{{0,30}}+(?: \w{_LETTER}{{0,20}}+){{0,2}}?)(?: said)?"
+_WORD = rf"\w{_LETTER}{{0,30}}+"
+# Past three words, only a capital or a digit tells a name from the start of a sentence.
+_NAME = rf"(?P<name>\+?{_WORD}(?:(?: {_WORD}){{0,2}}?|(?: {_WORD}){{2,3}}? (?=[A-Z\d]){_WORD}))"
+_NAME += r"(?: said)?"
 _ASIDE = rf"(?:[\s,–—-]*+(?:[\[(](?P<aside>[^\n\])]{{1,50}})[\])]|(?P<time>{_TIME})))?"
 _ICON = r"(?:[^\x00-\x7f\w«»“”„‘’—–¿¡「]{1,5} ?)?"
 _COLON = r" ?(?:：|:(?!//|\d\d))[*_]{0,2}\s*"
-_MARKED = rf"[*_]{{0,2}}{_ICON}{_NAME}[*_]{{0,2}}{_ASIDE}[*_]{{0,2}}"
+_MARKED = rf"[*_]{{0,3}}{_ICON}{_NAME}[*_]{{0,3}}{_ASIDE}[*_]{{0,3}}"
+_NUMBERED = r"(?:(?:Turn |Message )?\d{1,4}(?:[.):]| [–—-]) )?"
 # The ways to name a speaker. A transcript keeps to one, so the others are part of what is said.
 _STYLES = {
     style: re.compile(pattern)
     for style, pattern in {
-        "heading": rf"#{{1,6}} {_MARKED}:?[*_]{{0,2}}\s*$",
+        "heading": rf"#{{1,6}} {_NUMBERED}{_MARKED}:?[*_]{{0,2}}\s*$",
         "log": rf"(?=[^:]*[\d\]-])[^:]{{1,80}}[\s\]](?P<name>\w++){_ASIDE}\]?:\s+",
+        "logging": rf"[A-Z]{{4,7}}:[\w.]++:{_NAME}{_ASIDE}:\s+",
         "colon": rf"{_MARKED}{_COLON}",
         "list": rf"(?:>{{1,3}} ?|[-*] |\d{{1,4}}[.)] ){_MARKED}{_COLON}",
         "rule": rf"[=~-]{{2,}}+ ?{_MARKED} ?[=~-]{{2,}}+\s*$",
         "brackets": rf"{_ICON}[\[<【]{_NAME}[\]>】]{_ASIDE}:?\s*",
-        "bold": rf"(?=\*\*){_MARKED}\s*$",
+        "bold": rf"(?=_?\*\*){_MARKED}\s*$",
         "line": rf"{_ICON}{_NAME}{_ASIDE}\s*$",
-        "dash": rf"{_NAME}{_ASIDE}(?:\t| [–—|-] | ?> )\s*",
+        "dash": rf"{_NAME}{_ASIDE}(?:\t| [–—|-] | ?>{{1,3}} )\s*",
+        "parentheses": r"\((?P<name>[A-Z]\w{0,30})\)(?P<aside>)(?P<time>):? ",
+        "sign": r"(?P<name>[QA](?=[.)])|[^\w\s*#\"'(\[:]{1,4}+)(?P<aside>)(?P<time>)[.):]? ",
     }.items()
 }
-# Prose takes these forms too, so they need a role's name or a time.
-_WEAK_STYLES = ("line", "dash", "log")
+# Prose takes these forms too, so they need a role's name, a time, or two names that take turns.
+_WEAK_STYLES = ("line", "dash", "log", "parentheses", "sign")
 _SIDES = dict.fromkeys(normalize_all("q question prompt input frage pregunta"), "user")
 _SIDES |= dict.fromkeys(
     normalize_all("a answer response reply output antwort respuesta réponse"), "assistant"
 )
 _NOT_NAMES = re.compile(
     r"(note|tip|hint|step|warning|example|option|summary|important|remember|pros|cons|ps|nb|edit"
-    r"|update|sources?|title|date|subject|tldr|)\d*"
+    r"|updated?|sources?|title|date|time|subject|topic|tags|link|url|created|exported|tldr)\d*|\d{1,6}"
 )
 _MARKED_SIDE = re.compile(
-    r"(?:\S*[^\w\s])?(?:(?P<user>user|human|customer)|(?P<bot>assistant|bot|ai))(?:[^\w\s]|$)", re.I
+    r"(?:^|[^\w\s,.] ?|<v )"
+    r"(?:(?P<user>user|human|customer|(?<!/)inst)|(?P<bot>assistant|bot|ai|inst))"
+    r"(?:[^\w\s]|$| \w+=)",
+    re.IGNORECASE,
+)
+# An export's title says "Model: gpt-4o", although "Model" is also a role.
+_MODEL_USED = re.compile(
+    r"\W*model[*_]*:[*_ ]*(?=.*[\d-])(?:[\w./:()`\"-]++\s*+){1,4}(?<!\.)", re.I
 )
 _COLOUR = re.compile(r"\x1b\[[\d;]{0,30}m")  # As in a chat saved from a terminal.
 _MARKED_ERROR = ("(This is an error message)", "(This is an error message)*")  # By LibreChat.
-_RULE = re.compile(r"-{3,}|={3,}|\*{3,}|_{3,}|")
+# What stands between turns: a rule, the next chat's title, or LibreChat's remark on a reply.
+_BETWEEN = re.compile(
+    r"[=*_-]{3,}|\W{0,9}(conversation|session|chat|dialog(ue)?)( ?id)?[\s:#*]+[a-f-]*\d[\w-]*\W*"
+    r"|\*?\(This is an unfinished message\)\*?|",
+    re.IGNORECASE,
+)
+# The line under a speaker's name, and the calls that LangChain prints after a message.
+_TRIMMINGS = re.compile(r"\A[=-]{3,}\n|^Tool Calls:\n.*\n Call ID: (?s:.*)", re.MULTILINE)
 
 
 class Label(NamedTuple):
@@ -86,7 +109,9 @@ class Transcript:
     def __init__(self, file: str, head: str, columns: Columns) -> None:
         self._columns = columns
         said = [line for line in _COLOUR.sub("", head).split("\n")[:2_000] if line.strip()]
-        found = list(map(_label, said))
+        #: The names that start a turn even in a weak style.
+        self._regulars = _taking_turns([_label(line, None) for line in said])
+        found = [_label(line, self._regulars) for line in said]
         labels = [label for label in found if label]
         pair = {_SIDES.get(normalize(label.name)) for label in labels}
         #: Whether the sides have names such as Q and A, which are roles only as a pair.
@@ -162,7 +187,7 @@ class Transcript:
         return ASSISTANT if self._columns.is_assistant(name) else role_of(self._speaker(name))
 
     def _turn_start(self, line: str) -> Label | None:
-        label = _label(line)
+        label = _label(line, self._regulars)
         stamp = _stamp_layout(line) if self._stamps else None
         if not label or label.style != self.style:
             is_event = stamp and stamp in self._stamps  # Such as "Pat has left".
@@ -172,24 +197,43 @@ class Transcript:
         role = self._role(label.name)
         # A reply may have a section called "Reasoning" or "Error".
         is_role = role not in (None, FAILED, "reasoning") and (
-            role in (ASSISTANT, USER) or label.style == "colon" or normalize(label.name) == "system"
+            role in (ASSISTANT, USER)
+            or label.style == "colon"
+            or normalize(label.name).startswith(("system", "tool"))
         )
         is_user = self._prose is not None and label.name not in self._prose and _is_name(label.name)
         return label if is_role or is_user or label.name in self._names else None
 
 
-def _label(line: str) -> Label | None:
-    start = line[:200].replace("\xa0", " ").lstrip("\ufeff \t")
+def _label(line: str, regulars: set[str] | None) -> Label | None:
+    """With no `regulars`, any name will do in a weak style."""
+    start = line[:200].replace("\xa0", " ").lstrip("\ufeff\u200e \t")
+    if _MODEL_USED.fullmatch(start.rstrip()):
+        return None
     stamp = _TIME_FIRST.match(start)
     for style, pattern in _STYLES.items():
         if found := pattern.match(start, stamp.end() if stamp else 0):
             aside = found["aside"] if re.fullmatch(_TIME, found["aside"] or "") else None
             time = stamp[1] if stamp else found["time"] or aside
-            is_timed = (stamp or time) and style != "log"
-            if is_timed or style not in _WEAK_STYLES or role_of(found["name"]):
+            is_timed = (stamp or time) and style not in ("log", "sign")
+            is_regular = style != "log" and (regulars is None or found["name"] in regulars)
+            if is_timed or is_regular or style not in _WEAK_STYLES or role_of(found["name"]):
                 end = found.end() + len(line[:200]) - len(start)
                 return Label(style, found["name"], time or ("" if stamp else None), end)
     return None
+
+
+def _taking_turns(found: list[Label | None]) -> set[str]:
+    """The two names that alternate from the top of a text, in a weak style."""
+    for style in {label.style for label in found[:10] if label and label.style in _WEAK_STYLES}:
+        names = [label.name for label in found if label and label.style == style]
+        pair = {name for name, times in Counter(names).most_common(2) if times > 1}
+        turns = [name for name in names if name in pair]
+        # A name on a line of its own needs words below it.
+        most = len(found) / 2 if style == "line" else len(found)
+        if _alternate(turns) and len(found) / 20 < len(turns) <= most:
+            return pair
+    return set()
 
 
 def _stamp_layout(line: str) -> str:
@@ -209,13 +253,31 @@ def _refuse_two_sides(file: str, said: list[str], found: list[Label | None]) -> 
             f"{file} is a transcript of {listed(names)}, and does not say which is the "
             f"assistant; pass --assistant NAME ({otherwise})."
         )
-    marks = Counter(mark.lastgroup for line in said if (mark := _MARKED_SIDE.match(line[:60])))
+    marks = Counter(mark.lastgroup for line in said for mark in _MARKED_SIDE.finditer(line[:80]))
     asking = sum(role_of(label.name) == USER for label in found if label)
-    if 20 * max(asking, marks.total() * (len(marks) == 2)) > len(said):
+    asking += sum(line.startswith(">>> ") for line in said)  # A terminal's prompt, as in Ollama.
+    if 20 * max(asking, marks.total() * (len(marks) == 2)) > len(said) or _has_sides(said):
         raise InvalidInput(
             f"{file} holds both sides of a chat in a layout that is not known; start each turn "
             f"with 'User:' or 'Assistant:', or give a table a header ({otherwise})."
         )
+
+
+def _has_sides(said: list[str]) -> bool:
+    """Whether the lines are a table with no header, in which a column's two names alternate."""
+    rows = [re.split(r"[,;|\t]", line[:200]) for line in said]
+    columns = ([row[index] for row in rows if len(row) > 2] for index in range(3))
+    return len(set(said)) > 3 and any(
+        len(set(cells)) == 2 and len(cells) == len(said) and _alternate(cells) for cells in columns
+    )
+
+
+def _alternate(names: list[str]) -> bool:
+    return _changes(names) > max(2, 0.7 * len(names))
+
+
+def _changes(names: list[str]) -> int:
+    return sum(one != other for one, other in pairwise(names))
 
 
 def _unknown_speakers(found: list[Label | None]) -> list[str]:
@@ -227,23 +289,32 @@ def _unknown_speakers(found: list[Label | None]) -> list[str]:
         times = Counter(label.name for label in labels)
         main = [name for name, _ in times.most_common(2)]
         turns = [label.name for label in labels if label.name in main]
-        changes = sum(one != other for one, other in pairwise(turns))
+        changes = _changes(turns)
         # Replies may open with stage directions, such as "[laughs]".
         if not changes or (style == "brackets" and main[0].islower() and not labels[0].time):
             continue
         opens = style == "heading" or (labels[0] in found[:2] and (changes > 1 or style == "colon"))
-        every_line = len(labels) == len(found)
-        if every_line or (opens and 5 * len(turns) > len(found)) or changes > 2 + len(turns) / 2:
+        is_near_top = any(label and label.name in main for label in found[:10])
+        if (
+            len(labels) == len(found)
+            or (labels[0] == found[0] and labels[1] in found[:3])
+            or (opens and 5 * len(turns) > len(found))
+            or (is_near_top and changes > max(1, 0.6 * len(turns)))
+            or changes > 2 + len(turns) / 2
+            or all(label.time for label in labels)
+        ):
             return [name for name, _ in times.most_common(8)]
     return []
 
 
 def _turn(start: int, turn: dict[str, str], said: list[str]) -> Record | Broken:
-    while said and _RULE.fullmatch(said[-1].strip()):
+    while said and _BETWEEN.fullmatch(said[-1].strip()[:200]):
         said.pop()
-    text = "".join(said).strip()
+    text = _TRIMMINGS.sub("", "".join(said).strip()).removesuffix(f"</{turn['speaker']}>").strip()
     if UNDECODED in text:
         return Broken(f"line {start}", NOT_DECODED)
+    if not text and "Call ID: " in "".join(said):
+        turn = turn | {"speaker": "tool_call"}
     if text.endswith(_MARKED_ERROR):
         turn = turn | {"status": "error"}
     return Record(f"line {start}", {**turn, "text": text})

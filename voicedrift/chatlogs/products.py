@@ -86,13 +86,21 @@ def shown_branch(nodes: Fields, parent: str, leaf: Any, context: Context) -> lis
 
 
 def last_branch(items: list[Fields], key: str, parent: str, context: Context) -> list[Fields]:
-    """For a tree that names no leaf: the last version of each message, as the apps show it."""
-    ids = {name(item.get(key)) for item in items} - {None}
-    last = {name(item.get(parent)): item for item in items}
-    if ids.isdisjoint(last):
+    """For a tree that names no leaf: the branch that was written in last, or else listed last."""
+    parents = {name(item.get(key)): name(item.get(parent)) for item in items}
+    ids = parents.keys() - {None}
+    if ids.isdisjoint(parents.values()):
         return items
+    times = {name(x.get(key)): str(x.get("created_at") or x.get("createdAt") or "") for x in items}
+    newest: dict[str | None, str] = {}  # The latest time at or below each message.
+    for start in sorted(times, key=times.__getitem__, reverse=True):
+        node = start
+        while node in parents and node not in newest:
+            newest[node], node = times[start], parents[node]
+    by_age = sorted(items, key=lambda item: newest[name(item.get(key))])
+    last = {name(item.get(parent)): item for item in by_age}
     branch = []
-    for root in [each for each in last if each not in ids]:  # A gap leaves several roots.
+    for root in dict.fromkeys(x for x in parents.values() if x not in ids):  # A gap leaves several.
         while item := last.pop(root, None):
             branch.append(item)
             root = name(item.get(key))
@@ -188,11 +196,17 @@ def _open_webui(chat: Fields, position: str, context: Context) -> Replies:
         with_content(
             role_of(item.get("role")) or OTHER,
             item,
-            USUAL.fields(item) | {"text": without(_OPEN_WEBUI_ASIDE, item.get("content"))},
+            USUAL.fields(item) | {"text": _open_webui_text(item)},
         )
         for item in branch
     )
     yield from read_chat(messages, chat, position, context)
+
+
+def _open_webui_text(item: Fields) -> Any:
+    """Since 0.10, a reply is among the items of `output`, and `content` may be empty."""
+    shown = [x.get("content") for x in objects(item.get("output")) if x.get("type") == "message"]
+    return visible_text(shown) or without(_OPEN_WEBUI_ASIDE, item.get("content"))
 
 
 def _librechat_roots(chat: Fields) -> list[Fields]:
@@ -337,7 +351,9 @@ def _rasa(record: Fields, position: str, context: Context) -> Replies:
     if role and (text := at(event, "text") or USUAL.fields(record).get("text")):
         own = {"text": text, "conversation_id": record["sender_id"]}
         message = with_content(role, {}, context.columns.fields(record) | own)
-        yield from read_in_turn(message, position, context)
+        # A tracker that is saved again repeats its events, which have a time but no id.
+        if role == USER or not context.is_duplicate(at(event, "timestamp"), message.text, own):
+            yield from read_in_turn(message, position, context)
     else:
         context.skipped["event or card"] += 1
 
@@ -448,7 +464,11 @@ _OTLP_LISTS = (
     "resourceLogs scopeLogs logRecords"
 )
 _SPAN_IDS = {"spanId", "span_id", "spanID", "context"}
-_INDEXED_MESSAGE = re.compile(r"gen_ai\.(prompt|completion)\.(\d{1,6})\.(role|content|tool_calls)")
+# As OpenLLMetry and OpenInference spell them.
+_INDEXED_MESSAGE = re.compile(
+    r"(?:gen_ai|llm)\.(?:(prompt|input_messages)|completion|output_messages)\.(\d{1,6})"
+    r"\.(?:message\.)?(role|content|tool_calls)(?:$|(?<=calls))"
+)
 
 
 def _spans(record: Fields) -> Iterator[Fields]:
@@ -456,18 +476,23 @@ def _spans(record: Fields) -> Iterator[Fields]:
     for key in record.keys() & _OTLP_LISTS.split():
         for inner in objects(record[key]):
             yield from _spans(inner)
-    if record.keys() & {"attributes", "tags"} and not _SPAN_IDS.isdisjoint(record):
+    if record.keys() & {"attributes", "tags"} and (record.keys() & _SPAN_IDS or _is_gen_ai(record)):
         yield record
+
+
+def _is_gen_ai(span: Fields) -> bool:
+    return any(key.startswith("gen_ai.") for key in _attributes(span))
 
 
 def _is_opentelemetry(record: Fields) -> bool:
     if next(_spans(record), None) is None:
         return bool(record.keys() & {"resourceSpans", "scopeSpans"})
-    is_gen_ai = any(key.startswith("gen_ai.") for key in _attributes(record))
-    return is_gen_ai or not USUAL.fields(record).keys() & {"text", "messages"}
+    if USUAL.fields(record).keys() & {"text", "messages"}:
+        return bool(record.keys() & _SPAN_IDS) and _is_gen_ai(record)
+    return True
 
 
-@product("OpenTelemetry spans", f"{_OTLP_LISTS} attributes", _is_opentelemetry, streams=True)
+@product("OpenTelemetry spans", f"{_OTLP_LISTS} attributes tags", _is_opentelemetry, streams=True)
 def _opentelemetry(record: Fields, position: str, context: Context) -> Replies:
     for number, span in enumerate(_spans(record), 1):
         found = _attributes(span)
@@ -506,7 +531,8 @@ def _gen_ai_messages(span: Fields, found: Fields) -> tuple[Any, Any]:
     indexed: dict[tuple[str, int], Fields] = {}
     for key, value in found.items():
         if part := _INDEXED_MESSAGE.match(key):
-            indexed.setdefault((part[1], int(part[2])), {"content": None})[part[3]] = value
+            kind = "prompt" if part[1] else "completion"
+            indexed.setdefault((kind, int(part[2])), {"content": None})[part[3]] = value
     for (kind, _), message in sorted(indexed.items()):
         events[kind].append({"role": "user" if kind == "prompt" else "assistant"} | message)
     choices = [
@@ -517,6 +543,7 @@ def _gen_ai_messages(span: Fields, found: Fields) -> tuple[Any, Any]:
         found.get("gen_ai.input.messages") or found.get("gen_ai.prompt") or events["prompt"],
         found.get("gen_ai.output.messages")
         or found.get("gen_ai.completion")
+        or found.get("ai.response.text")  # Vercel's AI SDK
         or (choices and {"choices": choices}),
     )
 
@@ -546,4 +573,6 @@ def _bedrock(entry: Fields, position: str, context: Context) -> Replies:
         events = (event.get("contentBlockDelta", event) for event in objects(response))
         pieces = objects([at(event, "delta") or event for event in events])
         response = "".join(visible_text(USUAL.fields(piece).get("text")) for piece in pieces)
+    elif choices := at(response, "results") or at(response, "outputs"):  # Titan, Mistral
+        response = {"choices": choices}
     yield from read_call(request, response, fields, position, context)

@@ -5,6 +5,7 @@ import shlex
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
+from statistics import fmean
 from typing import Any
 
 from voicedrift import limits
@@ -14,7 +15,7 @@ from voicedrift.chatlogs.fields import (
     ASSISTANT_NAMES,
     CONTENT_NAMES,
     MESSAGE_NAMES,
-    REPLY_NAMES,
+    REPLY_KEYS,
     ROLE_NAMES,
     USUAL,
     Columns,
@@ -29,10 +30,12 @@ from voicedrift.chatlogs.fields import (
 from voicedrift.chatlogs.json_records import structured
 from voicedrift.chatlogs.messages import (
     ASSISTANT,
+    FAILED,
     OTHER,
     UNREADABLE,
     USER,
     Message,
+    has_failed,
     message_list,
     role_of,
     side,
@@ -45,20 +48,26 @@ from voicedrift.errors import InvalidInput
 #: Each column's values in the first rows.
 Cells = dict[str, list[Any]]
 
-_REPLY, _MESSAGE = set(normalize_all(REPLY_NAMES)), set(normalize_all(MESSAGE_NAMES))
+_MESSAGE = set(normalize_all(MESSAGE_NAMES))
 _ROLE = normalize_all(ROLE_NAMES)
-_TEXT = _REPLY | _MESSAGE | set(normalize_all(ASSISTANT_NAMES))
+_TEXT = REPLY_KEYS | _MESSAGE | set(normalize_all(ASSISTANT_NAMES))
 # Beside a reply column, these hold what the user said.
 _PROMPTS = normalize_all("message user human customer")
 # Names and values that suggest a column of sides, without saying which is the assistant's.
 _SIDE_NAME = re.compile(
     r".*(direction|speaker|sender|author|role|fromme|sentby|participant|incoming|outgoing|outbound)"
-    r"(id|name|type)?|side|who|party|actor|from\w*|is(me|mine|own|self|agent|reply)"
+    r"(id|name|type)?|side|who|party|actor|dir|from\w*|is(me|mine|own|self|agent|reply)"
+    r"|absender|remitente|expéditeur|mittente|отправитель|发送者|送信者"
+)
+# These suggest it too, if the column is a flag or is empty on one side.
+_SIDE_FLAG = re.compile(
+    r"(is|by)?(bot|ai|auto(mat\w+)?|agent|assistant|human|user|customer|)(generated|id|message)?"
 )
 _SPEAKER_NAMES = ("name", "user", "username", "nickname")
 _SIDE_VALUES = set(
     normalize_all(
-        "in out sent received q a question answer request response prompt reply input output"
+        "in out sent received q a question answer request response prompt reply input output "
+        "rx tx mo mt message_sent message_received"
     )
 )
 _LABEL = re.compile(r"^\W{0,3}(\w{1,20})[*\]]{0,2}:\**\s", re.MULTILINE)
@@ -89,7 +98,7 @@ class Rows:
         columns = self._columns = Columns(chosen, given.assistants)
         found = [columns.fields(row) for row in sample]
         # Beside a column of replies, a flag such as "is_customer" describes whoever asked.
-        roles = {side(fields, columns) for fields in found if role or text not in _REPLY}
+        roles = {side(fields, columns) for fields in found if role or text not in REPLY_KEYS}
         speakers = Counter(speaker_name(fields.get("role")) for fields in found)
         #: Whether speakers go by their own names, since none is called the assistant.
         self._named = ASSISTANT not in roles and not given.assistants
@@ -98,20 +107,28 @@ class Rows:
             ASSISTANT in roles
             or "role" in given.chosen
             or normalize(role or "") == "speaker"
-            or (text not in _REPLY and (bool(role) or USER in roles))
+            or (text not in REPLY_KEYS and (bool(role) or USER in roles))
         )
         are_codes = all(
             flag(each) is not None or normalize(str(each)) in _SIDE_VALUES for each in speakers
         )
         # Names alone do not say who is a bot. A column of replies does, or the caller's choice.
-        is_cast = text in _REPLY or role == given.chosen.get("persona")
+        is_cast = text in REPLY_KEYS or role == given.chosen.get("persona")
         is_cast |= context.by_name and not any("persona" in fields for fields in found)
         is_unsure = self._named and USER not in roles and len(speakers) > 1
         if self._has_roles and is_unsure and (are_codes or not is_cast):
             raise _unknown_side(file, str(role), speakers)
         is_exchange = text in _TEXT - _MESSAGE or all(fields.get("prompt") for fields in found)
+        #: The columns that are named like sides, with the one value that each has had so far.
+        self._one_sided: dict[str, str | None] = {}
         if not (self._has_roles or is_exchange or "role" in given.chosen):
-            _refuse_two_sides(file, sample, columns)
+            said = [row for row, own in zip(sample, found, strict=True) if not has_failed(own)]
+            _refuse_two_sides(file, said, columns)
+            self._one_sided = {
+                key: name(values[0])
+                for key, values in cells.items()
+                if _SIDE_NAME.fullmatch(normalize(key)) and len(set(map(name, values))) == 1
+            }
         # Beside a bot, an agent is a person.
         words = {normalize(str(each)) for each in speakers if role_of(each) == ASSISTANT}
         self._human_agent = words > {"agent"} and not given.assistants
@@ -120,6 +137,9 @@ class Rows:
         self._graded = any(str(each.get("status")).lower().startswith("pass") for each in found)
 
     def read(self, row: Fields, position: str, context: Context) -> Replies:
+        for key, value in self._one_sided.items():
+            if value and (other := name(row.get(key))) not in (value, None):
+                raise _unknown_side(context.file, key, Counter([value, other]))
         fields = self._columns.fields(row)
         if "metadata" in fields:
             fields |= inherited(fields, context)
@@ -144,6 +164,8 @@ class Rows:
         role, speaker = side(fields, self._columns), fields.get("role")
         if not role and speaker is None and ("prompt" in fields or self._columns.is_assistant("")):
             role = ASSISTANT
+        if not role and not name(speaker) and has_failed(fields):
+            return FAILED
         if not name(fields.get("persona")):
             is_named = not role or len(self._columns.assistants) > 1
             is_named |= isinstance(speaker, dict) and "name" in speaker
@@ -172,7 +194,7 @@ def unattributed(row: Fields, fields: Fields) -> Message:
 def _holds_a_chat(items: list[Any], row: Fields) -> bool:
     """Whether a list is of pairs, bare lines or messages. A part has a type, or only its text."""
     if all(type(item) is str for item in items):
-        return len(items) > 1 and _REPLY.isdisjoint(map(normalize, row))
+        return len(items) > 1 and REPLY_KEYS.isdisjoint(map(normalize, row))
     messages = sum(type(item) is dict and len(item) > 1 and "type" not in item for item in items)
     return messages > 1 or type(items[0]) is list
 
@@ -210,7 +232,8 @@ def _role_column(sample: list[Fields], cells: Cells, columns: Columns) -> str | 
     by_name = [key for key in cells if normalize(key) in _ROLE]
     by_name.sort(key=lambda key: _ROLE.index(normalize(key)))
     # A value given as `--assistant`, such as 1, may also stand in a column of ids or scores.
-    others = ({} if columns.assistants else cells) | _spare_cells(sample, columns)
+    said = [row for row in sample if columns.fields(row).get("text")] or sample  # Not the events.
+    others = ({} if columns.assistants else _cells(said)) | _spare_cells(said, columns)
     fitting = []
     for key, values in ({key: cells[key] for key in by_name} | others).items():
         roles = [side({"role": value}, columns) for value in values if value not in (None, "")]
@@ -228,7 +251,9 @@ def _role_column(sample: list[Fields], cells: Cells, columns: Columns) -> str | 
 
 def _refuse_two_sides(file: str, sample: list[Fields], columns: Columns) -> None:
     """Raise if a column that is not understood seems to say who wrote each row."""
-    chats = [name(columns.fields(row).get("conversation_id")) for row in sample]
+    found = [columns.fields(row) for row in sample]
+    chats = [name(fields.get("conversation_id")) for fields in found]
+    texts = [str(fields.get("text")).rstrip() for fields in found]
     for key, cells in _spare_cells(sample, columns).items():
         values = [name(cell) or "" for cell in cells]
         times = Counter(values + [""] * (len(cells) < len(sample)))
@@ -236,13 +261,19 @@ def _refuse_two_sides(file: str, sample: list[Fields], columns: Columns) -> None
         roles = {role_of(value) for value in times}
         is_side = _SIDE_NAME.fullmatch(title) or (len(words) == 2 and title in _SPEAKER_NAMES)
         is_coded = title.endswith(("type", "kind")) and all(map(str.isdigit, words))
+        is_flag = "" in times or all(flag(word) is not None for word in words)
         if (
             (len(words) > 1 and (is_side or is_coded))
+            or (len(times) == 2 and is_flag and title and _SIDE_FLAG.fullmatch(title))
             or (len(roles) > 1 and roles & {ASSISTANT, USER})
             or len({normalize(word) for word in words} & _SIDE_VALUES) > 1
             or (
                 len(cells) == len(sample)
-                and (_takes_turns(values, times) or _opens_chats(values, chats))
+                and (
+                    _takes_turns(values, times)
+                    or _opens_chats(values, chats)
+                    or _asks_the_questions(values, texts)
+                )
             )
         ):
             raise _unknown_side(file, key, times)
@@ -269,6 +300,20 @@ def _opens_chats(values: list[str], chats: list[str | None]) -> bool:
     return len(set(values)) == 2 and is_one_opener and returning > max(1, len(runs) / 2)
 
 
+def _asks_the_questions(values: list[str], texts: list[str]) -> bool:
+    """Whether, of two values, one goes with short questions and the other with longer answers."""
+    sides: dict[str, list[str]] = {}
+    for value, text in zip(values, texts, strict=True):
+        sides.setdefault(value, []).append(text)
+    if len(sides) != 2 or min(map(len, sides.values())) < 2:
+        return False
+    (short, asking), (long, answering) = sorted(
+        (fmean(map(len, said)), fmean(text.endswith(("?", "？")) for text in said))
+        for said in sides.values()
+    )
+    return short < 0.75 * long and asking > answering + 0.6
+
+
 def _unknown_side(file: str, column: str, values: Counter[Any]) -> UnknownSide:
     return UnknownSide(
         f"{file} seems to hold both sides of a chat, as its column {quoted(column)} has "
@@ -289,9 +334,11 @@ def _text_column(cells: Cells, role: str | None, taken: Iterable[str], file: str
     names = _TEXT - others
     usual = [key for key in cells if normalize(key) in names]
     usual = [key for key in usual if any(map(_wordy, cells[key]))] or usual
-    if any(normalize(key) in _REPLY for key in usual):
+    if any(normalize(key) in REPLY_KEYS for key in usual):
         # Beside "response", "message" is the user's; "text" and "content" could be either's.
-        usual = [key for key in usual if normalize(key) in _REPLY | {"text", "content"}]
+        usual = [key for key in usual if normalize(key) in REPLY_KEYS | {"text", "content"}]
+    if usual in (["text", "value"], ["value", "text"]):  # As in a log of events.
+        return "text"
     if len(usual) == 1:
         return usual[0]
     if (

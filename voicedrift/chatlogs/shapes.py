@@ -12,13 +12,14 @@ from voicedrift.chatlogs.conversations import (
     read_conversation,
     response_format,
 )
-from voicedrift.chatlogs.fields import Fields, normalize, normalize_all
+from voicedrift.chatlogs.fields import USUAL, Fields, name, normalize, normalize_all
 from voicedrift.chatlogs.json_records import structured
 from voicedrift.chatlogs.messages import (
     ASSISTANT,
     FAILED,
     SIDE_FIELDS,
     UNREADABLE,
+    from_pair,
     has_failed,
     message_list,
     typed_role,
@@ -46,6 +47,7 @@ class Shapes:
         self._mixed = len(flat) < len(values)
         # In a product's export, a record of no known kind may well be the user's.
         self._is_export = 2 * len(flat) < len(values) and any(map(_product, values))
+        self._has_responses = any(map(response_format, values))
         self._rows: Rows | None = None
         try:
             self._rows = Rows(flat, context) if flat and not self._is_export else None
@@ -66,10 +68,11 @@ class Shapes:
         if self._mixed and "level" in value and value.keys() & {"message", "msg"}:
             context.skipped["application log line"] += 1
             return iter(())
+        is_error_body = self._has_responses and value.keys() == {"message"}  # As AWS writes it.
+        if is_error_body or (not self._rows and has_failed(context.columns.fields(value))):
+            context.skipped[FAILED] += 1
+            return iter(())
         if not self._rows:
-            if has_failed(context.columns.fields(value)):
-                context.skipped[FAILED] += 1
-                return iter(())
             if self._is_export:
                 return iter([Broken(position, "it is not of the same kind as the other records")])
             try:
@@ -89,7 +92,7 @@ def reader_for(value: Any, context: Context) -> Reader | None:
     fields = context.columns.fields(value)
     text = fields.get("text")
     chosen = "text" in fields and "text" in context.columns.chosen
-    if not chosen and (product := _product(value)):
+    if (not chosen or type(text) is list) and (product := _product(value)):
         return partial(_named, product.name, partial(product.read, value))
     is_prose = type(text) is str and not text.startswith(("{", "["))
     if is_prose and _NESTING_FIELDS.isdisjoint(fields) and _RESPONSE_KEYS.isdisjoint(value):
@@ -102,14 +105,20 @@ def is_one_chat(record: Fields) -> bool:
     return bool((product := _product(record)) and not product.streams)
 
 
-def as_chat(head: list[Record | Broken], context: Context) -> list[Record | Broken]:
-    """LibreChat's CSV has a row for each message of one tree, so its rows are read together."""
+def as_chats(head: list[Record | Broken], whole: bool, context: Context) -> list[Record | Broken]:
+    """LibreChat's tables have a row for each message of a tree, so the rows are read together."""
     rows = [each.value for each in head if isinstance(each, Record) and type(each.value) is dict]
     keys = set(map(normalize, rows[0])) if rows and len(rows) == len(head) else set()
-    if not keys >= _TREE_KEYS.keys() or "conversationid" in keys or context.columns.chosen:
+    if not keys >= _TREE_KEYS.keys() or context.columns.chosen:
         return head
-    messages = [{_TREE_KEYS.get(normalize(k), k): cell for k, cell in row.items()} for row in rows]
-    return [Record("record 1", {"messages": messages})]
+    if not whole:
+        context.note("A table was too long to leave out its other branches", context.file)
+        return head
+    chats: dict[str | None, list[Fields]] = {}
+    for row in rows:
+        message = {_TREE_KEYS.get(normalize(key)) or key: cell for key, cell in row.items()}
+        chats.setdefault(name(USUAL.fields(row).get("conversation_id")), []).append(message)
+    return [Record(f"chat {n}", {"messages": chat}) for n, chat in enumerate(chats.values(), 1)]
 
 
 def _product(value: Any) -> Product | None:
@@ -171,10 +180,12 @@ _LISTS_OF_TEXT = set(normalize_all("replies responses answers outputs texts exam
 
 def unwrap(records: Records, context: Context, *, document: bool) -> Records:
     for record in records:
-        if isinstance(record, Broken) or not _may_wrap(record.value, document):
+        if isinstance(record, Record) and type(record.value) is list:
+            yield Record(record.position, from_pair(record.value))
+        elif isinstance(record, Broken) or not _may_wrap(record.value, document):
             yield record
         elif lists := _wrapped_lists(record.value, context, document):
-            yield from _contents(record, lists, context, document)
+            yield from unwrap(_contents(record, lists, context, document), context, document=False)
         elif record.position:
             yield record
         del record  # Two large records must not be held at once.
@@ -190,6 +201,8 @@ def _may_wrap(value: Any, document: bool) -> bool:
 def _wrapped_lists(value: dict[str, Any], context: Context, document: bool) -> dict[str, Any]:
     """The lists of records in an object that is not a record itself."""
     streamed = {key: inner for key, inner in value.items() if isinstance(inner, Iterator)}
+    if document and not streamed and (rows := _data_frame(value)):
+        return {"rows": rows}
     if not streamed:
         fields = context.columns.fields(value)
         # An API's envelope may have a "message" of its own, such as "ok".
@@ -199,15 +212,27 @@ def _wrapped_lists(value: dict[str, Any], context: Context, document: bool) -> d
         if "text" in fields and not envelope and not _is_list_of_records(fields["text"]):
             return {}
     lists = {key: inner for key, inner in value.items() if isinstance(inner, list) and inner}
-    readable = {key: inner for key, inner in lists.items() if _readable(key, inner[0], context)}
+    readable = {
+        key: inner for key, inner in lists.items() if _readable(key, from_pair(inner[0]), context)
+    }
     if "sender_id" in value and "events" in lists:
         readable = {"events": lists["events"]}
     if streamed or readable or not document:
         return readable | streamed
-    if isinstance(value.get("data"), dict):
-        return _wrapped_lists(value["data"], context, document)
+    for key in ("data", "chats", "tracker"):  # The last two are Telegram's and Rasa's.
+        if isinstance(value.get(key), dict):
+            return _wrapped_lists(value[key], context, document)
     # Nothing usual is in it. Opening its lists anyway lets the error name their columns.
     return {key: inner for key, inner in lists.items() if _is_list_of_records(inner)}
+
+
+def _data_frame(value: dict[str, Any]) -> list[Fields]:
+    """The rows of what pandas writes by default: each column's cells, by row number."""
+    first = next(iter(value.values()), {})
+    is_table = all(type(x) is dict and x.keys() == first.keys() for x in value.values())
+    if not is_table or not all(map(str.isdigit, first)):
+        return []
+    return [{key: value[key][row] for key in value} for row in first]
 
 
 def _is_list_of_records(value: Any) -> bool:
