@@ -228,7 +228,7 @@ def _wrapped_lists(value: dict[str, Any], context: Context, document: bool) -> d
 
 def _data_frame(value: dict[str, Any]) -> list[Fields]:
     """The rows of what pandas writes by default: each column's cells, by row number."""
-    first = next(iter(value.values()), {})
+    first: Fields = next(iter(value.values()), {})
     is_table = all(type(x) is dict and x.keys() == first.keys() for x in value.values())
     if not is_table or not all(map(str.isdigit, first)):
         return []
