@@ -48,7 +48,7 @@ def test_the_demo_serves_a_week_of_traffic_and_cleans_up(system, scratch):
     url, key = (re.search(shape, system.logs())[0] for shape in (r"http://\S+", r"vd_\S+"))
     with chromium() as page:
         page.goto(url)
-        page.get_by_label("Admin key").fill(key)
+        page.get_by_label("Key").fill(key)
         page.get_by_role("button", name="Sign in").click()
         expect(page.get_by_role("row", name="ashby")).to_contain_text("Drifting")
         expect(page.get_by_text("times are staged")).to_be_visible()

@@ -38,6 +38,8 @@ def test_what_a_program_wrote_in_a_replys_place_is_skipped(read, cell, reason):
         {"error": True},
         {"error": "Busy"},
         {"status": "error"},
+        {"level": "ERROR"},
+        {"error_type": "Timeout"},
         {"status_code": 503},
         {"finish_reason": "error"},
         {"type": "error"},

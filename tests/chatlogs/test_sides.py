@@ -264,6 +264,7 @@ def test_a_side_that_speaks_several_times_a_turn_is_still_a_side(read):
     [
         ("automated", "N", "Y", "Hello to you all"),
         ("bot_id", "", "b1", "Hello to you all"),
+        ("model", "", "m-1", "When?"),
         ("status", "received", "sent", "Hello to you all"),
         ("source", "web", "engine", "When?"),
     ],
@@ -273,6 +274,15 @@ def test_sides_need_not_take_turns(read, column, user, bot, asked):
     with pytest.raises(InvalidInput, match=f"--column role={column}"):
         read(records)
     assert read(records, columns={"role": column}, assistants=[bot]).texts == ["At high tide"] * 3
+
+
+@pytest.mark.parametrize("layout", ["{0}: {1}\n", "**{0}**\n{1}\n"])
+def test_one_exchange_between_names_under_a_title_is_refused(read, layout):
+    reply = "Due north.\n" + "Then hold her steady\n" * 20
+    log = "Our chat\nSaved at sea\n" + layout.format("Pat", "Where?") + layout.format("Ada", reply)
+    with pytest.raises(InvalidInput, match="--assistant"):
+        read(log)
+    assert read(log, assistants=["Ada"]).texts == [reply.strip()]
 
 
 def test_a_second_side_after_the_first_rows_is_not_scored(read):

@@ -52,8 +52,8 @@ _STRUCTURE_NAMES = {
     "name": "name speaker_name sender_name author_name",
     "is_user": "is_user is_human from_user is_from_user is_customer is_created_by_user inbound",
     "is_bot": "is_bot is_assistant is_ai from_bot is_from_bot",
-    "error": "error is_error has_error error_message error_code exception",
-    "status": "status status_code http_status finish_reason",
+    "error": "error is_error has_error error_message error_code error_type exception",
+    "status": "status status_code http_status finish_reason level",
     "request": "request request_body params body input model_input",
     "metadata": "metadata meta",
 }

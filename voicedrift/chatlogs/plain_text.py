@@ -248,7 +248,7 @@ def _is_name(name: str) -> bool:
 
 def _refuse_two_sides(file: str, said: list[str], found: list[Label | None]) -> None:
     otherwise = "or --format text for one reply a line"
-    if names := _unknown_speakers(found):
+    if names := _unknown_speakers(said, found):
         raise InvalidInput(
             f"{file} is a transcript of {listed(names)}, and does not say which is the "
             f"assistant; pass --assistant NAME ({otherwise})."
@@ -280,7 +280,7 @@ def _changes(names: list[str]) -> int:
     return sum(one != other for one, other in pairwise(names))
 
 
-def _unknown_speakers(found: list[Label | None]) -> list[str]:
+def _unknown_speakers(said: list[str], found: list[Label | None]) -> list[str]:
     """The names in a text whose lines look like the turns of two or more speakers."""
     for style in _STYLES:
         labels = [
@@ -295,9 +295,12 @@ def _unknown_speakers(found: list[Label | None]) -> list[str]:
             continue
         opens = style == "heading" or (labels[0] in found[:2] and (changes > 1 or style == "colon"))
         is_near_top = any(label and label.name in main for label in found[:10])
+        top = found.index(labels[0])  # Below a title, it takes a question to open an exchange.
+        asks = any(line.rstrip().endswith(("?", "？")) for line in said[top : top + 2])
+        starts = not top or (top < 10 and asks)
         if (
             len(labels) == len(found)
-            or (labels[0] == found[0] and labels[1] in found[:3])
+            or (starts and labels[1] in found[top : top + 3])
             or (opens and 5 * len(turns) > len(found))
             or (is_near_top and changes > max(1, 0.6 * len(turns)))
             or changes > 2 + len(turns) / 2

@@ -254,7 +254,10 @@ def _refuse_two_sides(file: str, sample: list[Fields], columns: Columns) -> None
     found = [columns.fields(row) for row in sample]
     chats = [name(fields.get("conversation_id")) for fields in found]
     texts = [str(fields.get("text")).rstrip() for fields in found]
-    for key, cells in _spare_cells(sample, columns).items():
+    spare = _spare_cells(sample, columns)
+    if not all(name(fields.get("model")) for fields in found):  # A user's rows have none.
+        spare |= {k: v for k, v in _cells(sample).items() if "model" in columns.fields({k: v[-1]})}
+    for key, cells in spare.items():
         values = [name(cell) or "" for cell in cells]
         times = Counter(values + [""] * (len(cells) < len(sample)))
         words, title = times.keys() - {""}, normalize(key.rpartition(".")[2])
