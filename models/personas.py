@@ -9,6 +9,9 @@ from sqlmodel import Field
 from voicedrift.models.base import Base, Work, child_of
 from voicedrift.schemas import new_id
 
+#: In the builds of 0.1.0, which did not record their model.
+UNKNOWN_LLM = "unknown"
+
 
 class Persona(Base, table=True):
     __tablename__ = "voicedrift_persona"

@@ -1,12 +1,14 @@
 """Which replies a purge takes, as conditions on rows and as a test of their copies."""
 
 import json
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from sqlalchemy import String, Table, cast, false, select
 
+from voicedrift import limits
 from voicedrift.errors import InvalidInput
 from voicedrift.models.base import table_of
 from voicedrift.models.database import reading
@@ -14,6 +16,7 @@ from voicedrift.models.reach import EVERY_PERSONA, Reach
 from voicedrift.models.replies import Reply, Tally
 
 _reply, _tally = table_of(Reply), table_of(Tally)
+_HASH = re.compile("[0-9a-f]+")
 IS_SETTLED = _reply.c.state.in_(["done", "failed"])
 
 
@@ -45,7 +48,20 @@ class Selection:
         return bool(self.ids or self.metadata)
 
     def resolved(self) -> Self:
-        """Metadata is looked up once, since it has no index and a reply's copies lack it."""
+        """With what takes a look through the replies, so that it is done once."""
+        return replace(self, ids=self.ids | self._renamed())._with_tagged()
+
+    def _renamed(self) -> set[str]:
+        """A reply that was sent under a taken id is stored as that id, `~` and eight digits."""
+        if not self.ids:
+            return set()
+        stems = {one[: limits.ID_CHARS - 9] for one in self.ids}
+        with reading() as db:
+            found = db.scalars(select(_reply.c.id).where(_reply.c.id.like("%~________")))
+            return {one for one in found if one[:-9] in stems and _HASH.fullmatch(one[-8:])}
+
+    def _with_tagged(self) -> Self:
+        """Metadata has no index, and a reply's copies lack it."""
         if not self.metadata:
             return self
         stored = cast(_reply.c.meta, String)

@@ -325,6 +325,31 @@ def test_erasing_a_user_takes_the_episodes_of_their_conversations(db, traffic):
     assert {event.conversation_id for event in services.rows(Event)} == {"b", None}
 
 
+def test_an_id_takes_the_reply_that_failed_because_it_had_the_same(db, traffic):
+    reply_service.keep_conflicts([Submission.of("moss", text=GOOD, id="moss-a-new")])
+    services.answer(GOOD, id="moss-a-new~my-own-1")
+    assert purge.purge(Selection(ids=frozenset(["moss-a-new"]))).replies == 2
+    assert stored_ids() == ALL - {"moss-a-new"} | {"moss-a-new~my-own-1"}
+
+
+@pytest.mark.parametrize("filters", [{"ids": frozenset(["one"])}, {"metadata": {"user": "her"}}])
+def test_an_erased_reply_leaves_the_history_of_a_later_failure(db, add_persona, filters):
+    add_persona()
+    said = ["I am Philippa.", BAD, "And the roses?", GOOD, "Thanks."]
+    history = [{"role": ("user", "assistant")[n % 2], "content": t} for n, t in enumerate(said)]
+    services.answer(BAD, id="one", conversation_id="hers", metadata={"user": "her"})
+    for name in ("hers", "his"):
+        services.answer(GOOD, "fern", id=name, conversation_id=name, messages=history)
+    purge.purge(Selection(**filters))
+    left = {one.id: Submission.model_validate_json(one.submission) for one in services.rows(Reply)}
+    assert [one.content for one in left["hers"].messages] == said[2:]
+    assert [one.content for one in left["his"].messages] == said
+
+    add_persona("fern")
+    reply_service.reopen_failures()
+    assert reply_service.retry("hers")[0][1].answer.outcome == "shipped"
+
+
 def test_an_interrupted_erasure_of_a_user_still_finds_the_copies(traffic):
     selection = Selection(metadata={"user.id": "a"})
     next(step for step in purge.steps(selection.resolved(), 3) if step.get("replies"))

@@ -104,7 +104,7 @@ def test_a_settled_fingerprint_stays_settled(configure, path, elsewhere):
 
 
 def test_importing_again_changes_nothing_even_once_it_has_settled(db, path):
-    build(examples=voices.AT_LEISURE, contract={"threshold": 0.3, "action": "warn"})
+    build(examples=voices.AT_LEISURE)
     export(path)
     load(path, "copy")
     for name in ("moss", "copy"):
@@ -121,6 +121,15 @@ def test_importing_again_changes_nothing_even_once_it_has_settled(db, path):
     assert load(path, "copy").changed == ["contract"]
     assert active("copy").voice.scorer.shift == settled
     assert load(path, "copy").changed == []
+
+
+def test_an_import_that_changes_nothing_still_outranks_the_workspace(configure, path, tmp_path):
+    build_from_examples()
+    export(path)
+    assert load(path).changed == []
+    (tmp_path / "later.toml").write_text("[engine.pipeline.drift_detection]\nthreshold = 0.9")
+    configure(VOICEDRIFT_CONFIG=tmp_path / "later.toml")
+    assert persona_queries.detail("moss").contract.threshold == 0.3
 
 
 def test_replicas_that_import_at_once_make_one_version(db, path):

@@ -14,7 +14,8 @@ from safetensors.numpy import load, save
 from tests.support import voices
 from tests.support.services import answer, rows
 from voicedrift.errors import IdConflict
-from voicedrift.models import Reply, StoredFingerprint
+from voicedrift.models import Build, Reply, StoredFingerprint
+from voicedrift.models.personas import UNKNOWN_LLM
 from voicedrift.operations import keys
 from voicedrift.personas import builds, fingerprints
 from voicedrift.personas import queries as persona_queries
@@ -70,6 +71,15 @@ def test_a_calibration_of_format_1_keeps_its_traffic_apart_from_its_examples(rel
         **dict.fromkeys(voices.IN_VOICE),
         voices.DRAFT: False,
     }
+
+
+@pytest.mark.parametrize(("members", "llm"), [(50, None), (150, UNKNOWN_LLM)])
+def test_a_build_that_asked_an_llm_is_not_taken_for_one_from_examples(
+    released, tmp_path, members, llm
+):
+    with closing(sqlite3.connect(tmp_path / "released.db")) as raw, raw:
+        raw.execute("UPDATE voicedrift_build SET members = ?", [members])
+    assert rows(Build)[0].llm == llm
 
 
 def test_everything_else_is_still_there(released):

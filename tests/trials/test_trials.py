@@ -110,6 +110,7 @@ def test_the_contracts_rules_count(moss):
     found = judged(lambda *at: f"{in_voice(*at)} Aye, valued customer.")
     assert found.worse
     assert "valued customer" in found.worst[0].reasons[0]
+    assert len(found.worst) == len(voices.IN_VOICE), "each text once"
 
 
 def test_a_persona_from_examples_needs_a_prompt_and_fails_in_another_voice(llm):

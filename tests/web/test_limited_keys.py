@@ -160,3 +160,14 @@ def test_a_customers_admin_key_does_not_count_as_the_installations(configure):
     keys.create(keys.NewKey(name="acme", scope="admin", personas=["acme-*"]))
     assert keys.ensure_admin().personas == []
     assert keys.ensure_admin() is None
+
+
+def test_no_route_ignores_a_query_that_it_does_not_know(api, rival):
+    before = rivals_state(api)
+    for operation, method, path in routes(api):
+        if path.startswith("/v1/"):
+            url = re.sub(r"\{\w+\}", RIVAL, path)
+            body = BODIES.get(operation["operationId"])
+            answer = api.http.request(method, url, params={"dry_run": "true"}, json=body)
+            assert re.search("no query|`dry_run`", answer.text), path
+    assert rivals_state(api) == before

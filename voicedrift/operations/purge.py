@@ -15,6 +15,7 @@ from voicedrift.models import Attempt, Delivery, Event, Reply, Tally
 from voicedrift.models.base import table_of
 from voicedrift.models.database import database, reading, writing
 from voicedrift.models.selection import IS_SETTLED, Selection
+from voicedrift.operations import histories
 from voicedrift.personas.lessons import Lessons
 from voicedrift.replies import slow_drift
 from voicedrift.runs import service as run_service
@@ -81,9 +82,11 @@ def purge(selection: Selection, *, rewrite: bool = True) -> Purged:
 
 def steps(selection: Selection, rows: int) -> Iterator[dict[str, int]]:
     """Delete a resolved selection, and say after each transaction what went."""
-    # These first, since only the replies' rows tell their copies' metadata and their lessons' age.
+    # Copies first, since only the replies' rows tell their metadata, text and age.
     if selection.metadata:
         yield from _steps_in_runs(Removal(selection))
+    if selection.is_by_reply:
+        histories.remove(selection, rows)
     lessons = Lessons(selection)
     yield {"lessons": lessons.remove()}
     for part in selection.parts(rows):

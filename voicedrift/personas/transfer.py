@@ -74,12 +74,11 @@ def _try_import(file: PersonaFile, name: str) -> Imported | None:
         persona = fingerprints.lock_new_or_old(db, name)
         if (persona.fingerprint_id, persona.revision) != (seen.fingerprint_id, seen.revision):
             return None
-        differences["contract"] = contracts.stored_form(persona) != contracts.stored_form(wanted)
+        differences["contract"] = contracts.contract_of(persona) != contracts.contract_of(wanted)
         changed = [part for part, differs in differences.items() if differs]
         previous = version = lineage[0].version if lineage else 0
         if changed:
             fingerprints.set_contract_aside(db, persona)
-            contracts.restore(persona, contracts.stored_form(wanted))
             version = fingerprints.add_version(
                 db,
                 persona,
@@ -91,6 +90,8 @@ def _try_import(file: PersonaFile, name: str) -> Imported | None:
                 checksum=file.fingerprint.checksum,
             )
             db.add(_finished_build(name, version, sources, file.fingerprint))
+        # Even if it says the same, since it may have done so by following the workspace.
+        contracts.restore(persona, contracts.stored_form(wanted))
     return Imported(
         persona=name,
         version=version,

@@ -7,6 +7,7 @@ from typing import Self
 from pydantic import BaseModel, computed_field
 
 from voicedrift.errors import WorkFailed
+from voicedrift.models.personas import UNKNOWN_LLM
 from voicedrift.trials.plan import Plan
 from voicedrift.trials.statistics import excess_p, paired_p
 from voicedrift.voice.calibration import DEFAULT_THRESHOLD, to_z_score
@@ -101,9 +102,8 @@ class Findings(BaseModel):
         )
 
     def headline(self) -> str:
-        failed = [f"{one.of} than the {one.against}" for one in self.checks if one.failed]
-        if failed:
-            return f"Failed: the candidate does worse in {', and in '.join(failed)}."
+        if failed := dict.fromkeys(one.of for one in self.checks if one.failed):
+            return f"Failed: the candidate does worse in {' and in '.join(failed)}."
         return "Passed: the candidate is not worse beyond chance."
 
 
@@ -133,7 +133,8 @@ def conclude(
             p = paired_p(_drift(new) - _drift(old) for new, old in pairs)
             checks.append(Check(of=part, against="baseline", p=p, level=level))
 
-    alerts = [turn for turns in arms["candidate"] for turn in turns if turn.alert]
+    # Each text once, since a model that breaks tends to repeat its line.
+    alerts = {turn.text: turn for turns in arms["candidate"] for turn in turns if turn.alert}
     return Findings(
         persona=plan.snapshot.persona,
         fingerprint_version=plan.snapshot.version,
@@ -145,7 +146,7 @@ def conclude(
         candidate=found["candidate"],
         baseline=found.get("baseline"),
         notes=_notes(plan, found, usual, on_new_subjects),
-        worst=sorted(alerts, key=lambda turn: (turn.text is None, -turn.score))[:_WORST],
+        worst=sorted(alerts.values(), key=lambda turn: (turn.text is None, -turn.score))[:_WORST],
         conversations=_parts(arms["candidate"])["conversations"],
     )
 
@@ -219,7 +220,7 @@ def _notes(
             "The scenarios are on other subjects than the persona's examples, and that explains "
             "most of their alerts. Without a baseline, only another voice altogether would fail."
         )
-    if plan.built_with and plan.built_with not in [arm.model for arm in plan.arms().values()]:
+    if plan.built_with not in (None, UNKNOWN_LLM, *(arm.model for arm in plan.arms().values())):
         notes.append(
             f"The fingerprint was built with {plan.built_with}. To compare with that, set "
             f"VOICEDRIFT_LLM_MODEL to it and give --model {plan.candidate.model}."

@@ -12,6 +12,7 @@ def upgrade() -> None:
     op.add_column("voicedrift_fingerprint", sa.Column("contract", sa.String()))
     op.add_column("voicedrift_fingerprint", sa.Column("lessons", sa.Integer()))
     op.add_column("voicedrift_build", sa.Column("llm", sa.String()))
+    _mark_builds_from_prompts()
     _create_work(
         "voicedrift_trial",
         _child("persona", "voicedrift_persona.name"),
@@ -28,6 +29,15 @@ def upgrade() -> None:
         sa.Column("turns", sa.Integer(), nullable=False),
     )
     op.create_index("ix_voicedrift_dialogue_trial_id", "voicedrift_dialogue", ["trial_id"])
+
+
+def _mark_builds_from_prompts() -> None:
+    """Or `persona test` would take them for builds from examples, and excuse more."""
+    columns = *map(sa.column, ["id", "members", "llm"]), sa.column("sources", sa.JSON())
+    build, db = sa.table("voicedrift_build", *columns), op.get_bind()
+    for row in db.execute(sa.select(build)).all():
+        if row.members > len(row.sources.get("examples") or []):
+            db.execute(build.update().where(build.c.id == row.id).values(llm="unknown"))
 
 
 def _child(name: str, parent: str) -> sa.Column[str]:

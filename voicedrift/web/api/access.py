@@ -10,7 +10,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.routing import APIRoute
 from starlette.exceptions import HTTPException
 
-from voicedrift.errors import Forbidden, VoicedriftError
+from voicedrift.errors import Forbidden, InvalidInput, VoicedriftError
 from voicedrift.models import ApiKey
 from voicedrift.models.reach import Reach
 from voicedrift.operations import keys, sessions
@@ -80,6 +80,16 @@ class AnyKey(APIRoute):
         elif all(each.call is not _caller for each in self.dependant.dependencies):
             raise Forbidden(f"This concerns every persona, and that key is limited to {reach}.")
 
+    def check_query(self, request: Request) -> None:
+        """Or `/v1/purge?dry_run=true` would delete. A route with a query checks its own."""
+        if (
+            self.path.startswith("/v1/")
+            and request.query_params
+            and not self.dependant.query_params
+        ):
+            where = "; its fields go in the JSON body" if self.body_field else ""
+            raise InvalidInput(f"{request.method} {self.path_format} takes no query{where}.")
+
     async def identify(self, request: Request) -> ApiKey:
         if "authorization" not in request.headers and PAGE_HEADER in request.headers:
             return await run_in_threadpool(_key_of_page, request)
@@ -99,6 +109,7 @@ class AnyKey(APIRoute):
         async def admitted(request: Request) -> Response:
             try:
                 await self.admit(request)
+                self.check_query(request)
                 return await handle(await inputs.with_json(request) if self.body_field else request)
             except (VoicedriftError, RequestValidationError, HTTPException):
                 raise

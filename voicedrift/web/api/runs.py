@@ -45,6 +45,12 @@ class Upload(BaseModel):
     date_order: Literal["dmy", "mdy"] | None = None
 
 
+class Download(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    format: Literal["jsonl", "csv", "html"] = "jsonl"
+
+
 class Stored(Options):
     since: Moment | None = Field(None, description="Only replies received from then on.")
 
@@ -99,10 +105,11 @@ def read_run(id: PathId, key: access.Caller) -> RunStatus:
     responses={200: {"content": dict.fromkeys(_MEDIA_TYPES.values(), _BINARY)}},
 )
 def download_results(
-    id: PathId, key: access.Caller, format: Literal["jsonl", "csv", "html"] = "jsonl"
+    id: PathId, key: access.Caller, wanted: Annotated[Download, Query()]
 ) -> Response:
     """A finished run's verdicts in the log's order, or with `html` its report."""
     run_queries.status(id, key.reach)
+    format = wanted.format
     if format == "html":
         response: Response = HTMLResponse(report.render(id))
     else:
