@@ -65,9 +65,10 @@ class Selection:
         if not self.metadata:
             return self
         stored = cast(_reply.c.meta, String)
-        spelt = (json.dumps(value)[1:-1] for value in self.metadata.values())
+        # Stored JSON may or may not escape any other character.
+        plain = (max(re.findall("[A-Za-z0-9_-]*", one), key=len) for one in self.metadata.values())
         query = select(_reply.c.id, _reply.c.persona, _reply.c.meta).where(
-            *self.of(_reply), *(stored.contains(one, autoescape=True) for one in spelt)
+            *self.of(_reply), *(stored.contains(one, autoescape=True) for one in plain)
         )
         with reading() as db:
             tagged = {

@@ -9,7 +9,7 @@ from unittest.mock import Mock
 
 import pytest
 from click.testing import CliRunner
-from hypothesis import HealthCheck, given
+from hypothesis import HealthCheck, example, given
 from hypothesis import settings as examples
 from hypothesis import strategies as st
 
@@ -302,6 +302,7 @@ def test_an_unreadable_fingerprint_is_named_once_all_else_is_purged(calibrated):
 
 @examples(max_examples=40, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(key=st.text(min_size=1), value=st.text(min_size=1) | st.integers(), listed=st.booleans())
+@example(key="user", value="Zoë 李", listed=False)
 def test_any_metadata_value_finds_its_reply_and_no_other(db, key, value, listed):
     def accept(reply_id, metadata):
         scoring.score([services.request(GOOD, "nobody", id=reply_id, metadata=metadata)])
