@@ -126,7 +126,8 @@ def test_many_personas_are_paged_and_searched_with_the_worst_first(admin):
     assert (len(first), first[0]) == (25, "bot-0777")
     assert "bot-0999" in admin.read("/?page=99")
     assert "bot-0512" in admin.read("/?find=BOT-051")
-    assert "No fingerprint" in admin.read("/personas/bot-0001")
+    unbuilt = admin.read("/personas/bot-0001")
+    assert "No fingerprint" in unbuilt and "Try a reply" not in unbuilt
 
 
 def test_slow_drift_shows_on_the_persona_and_leads_to_its_replies(db, admin, add_persona):

@@ -104,6 +104,23 @@ def test_a_log_is_uploaded_and_its_report_read(api, owner, name):
     assert "<März>.csv" in owner.read("/logs") and list(api.uploads.iterdir()) == []
 
 
+def test_uploads_and_their_reports_keep_to_the_keys_personas(api, owner, name, persona):
+    api.add_persona(name)
+    replies = "\n".join(voices.EXAMPLES)
+    assert owner.submit("/add-persona", name="unowned", replies=replies).status_code == 403
+    lines = [json.dumps({"persona": each, "text": voices.DRAFT}) for each in (name, persona)]
+    log = {"log": (f"{name}.jsonl", "\n".join(lines))}
+    assert owner.submit("/logs", files=log, persona=persona).status_code == 403
+    ours = when_done(owner, owner.submit("/logs", files=log, persona=name))
+    assert "1 of 1 judged 1 record was not scored" in words(ours)
+    with ServerVisitor(api.url) as admin:
+        admin.sign_in(api.key)
+        theirs = when_done(admin, admin.submit("/logs", files=log, persona=persona))
+    assert "2 of 2 judged" in words(theirs) and theirs.url.path not in owner.get("/logs").text
+    for part in ["", "/report", "/csv"]:
+        assert owner.get(theirs.url.path + part).status_code == 404
+
+
 def test_an_upload_past_the_limit_is_refused_unread(api, owner):
     cookies = "; ".join(f"{name}={value}" for name, value in owner.cookies.items())
     request = f"POST /logs HTTP/1.1\r\nHost: x\r\nCookie: {cookies}\r\n"
