@@ -12,5 +12,8 @@ def deliver_webhooks(*endpoint_ids: str) -> None:
     due = endpoint_ids or deliveries.due_endpoints()
     for other in due[1:]:
         deliver_webhooks.delay(other)  # A task for each, so that a dead one holds up no other.
-    if due and deliveries.deliver(due[0]):
+    sent = deliveries.deliver(due[0]) if due else deliveries.Sent()
+    if sent.more_due:
         deliver_webhooks.delay(due[0])
+    if sent.failure:
+        raise sent.failure

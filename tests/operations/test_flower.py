@@ -107,6 +107,8 @@ def test_errors_show_as_failures_or_retries(watched):
     states = {(t["state"], str(t["exception"]).partition("(")[0]) for t in scorings}
     assert {("FAILURE", "UnknownPersona"), ("FAILURE", "ProviderRejected")} <= states
     assert "RETRY" in dict(states)
+    posts = [t for t in tasks(watched).values() if "answered 500" in str(t["exception"])]
+    assert {(t["name"], t["state"]) for t in posts} == {("voicedrift.deliver_webhooks", "RETRY")}
     members = [t for t in tasks(watched).values() if t["name"] == "voicedrift.make_member"]
     assert {t["state"] for t in members if "refused" in str(t["exception"])} == {"FAILURE"}
 

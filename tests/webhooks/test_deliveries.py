@@ -37,7 +37,7 @@ def send_all():
     """Whatever is pending, as if its time had come."""
     change(Delivery, Delivery.state == "pending", due_at=0)
     for endpoint_id in deliveries.due_endpoints():
-        while deliveries.deliver(endpoint_id):
+        while deliveries.deliver(endpoint_id).more_due:
             pass
 
 
@@ -117,13 +117,22 @@ def delivery_under_way(endpoint, receiver):
         yield sending
 
 
+@pytest.mark.parametrize(("status", "temporary"), [(500, True), (410, False)])
+def test_a_failed_batch_says_whether_it_will_be_tried_again(subscribe, receiver, status, temporary):
+    endpoint, receiver.status = subscribe(), status
+    answer(OFF)
+    failure = deliveries.deliver(endpoint.id).failure
+    assert str(failure) == f"1 of 1 deliveries failed. The endpoint answered {status}."
+    assert failure.temporary == temporary
+
+
 def test_an_alert_stored_during_a_delivery_is_not_left_for_the_sweep(subscribe, receiver):
     endpoint = subscribe()
     with delivery_under_way(endpoint, receiver) as first:
         answer(OFF)
-        assert not deliveries.deliver(endpoint.id), "another worker has the endpoint"
+        assert not deliveries.deliver(endpoint.id).more_due, "another worker has the endpoint"
         receiver.answering.set()
-        assert first.result()
+        assert first.result().more_due
 
 
 def test_a_redirect_is_a_failure_and_is_not_followed(subscribe, receiver):
@@ -210,5 +219,5 @@ def test_an_endpoint_removed_during_a_delivery_leaves_no_attempt(db, subscribe, 
     with delivery_under_way(endpoint, receiver) as sending:
         webhook_service.remove(endpoint.id)
         receiver.answering.set()
-        assert not sending.result()
+        assert not sending.result().more_due
     assert rows(Delivery) == rows(Attempt) == []

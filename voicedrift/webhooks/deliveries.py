@@ -10,6 +10,7 @@ from sqlalchemy import bindparam
 from sqlmodel import Session, col, func, select, update
 
 from voicedrift.coordination import leases
+from voicedrift.errors import Unavailable, VoicedriftError, WorkFailed
 from voicedrift.models import Attempt, Delivery, Endpoint, Event, Reply
 from voicedrift.models.base import table_of
 from voicedrift.models.database import lock_existing, reading, writing
@@ -29,6 +30,12 @@ class _Message(NamedTuple):
     failures: int
 
 
+class Sent(NamedTuple):
+    more_due: bool = False
+    #: Temporary if a delivery that failed will be tried again.
+    failure: VoicedriftError | None = None
+
+
 def is_due(endpoint_id: Any) -> Any:
     return (col(Delivery.endpoint_id) == endpoint_id) & (col(Delivery.due_at) <= time.time())
 
@@ -44,21 +51,31 @@ def due_endpoints() -> list[str]:
         return list(db.exec(select(Endpoint.id).where(free, has_due(Endpoint.id))))
 
 
-def deliver(endpoint_id: str) -> bool:
-    """Send one batch. Returns whether more is due."""
+def deliver(endpoint_id: str) -> Sent:
+    """Send one batch."""
     with leases.lease(
         Endpoint, endpoint_id, ~col(Endpoint.disabled), has_due(endpoint_id)
     ) as endpoint:
         if endpoint is None:
-            return False
+            return Sent()
         messages = _digest(endpoint) if endpoint.format == "slack" else _batch(endpoint)
         with ThreadPoolExecutor(transport.PARALLEL) as threads:
-            posts = [threads.submit(transport.post, endpoint, *message[:2]) for message in messages]
+            sent = [threads.submit(transport.post, endpoint, *message[:2]) for message in messages]
+        posts = [post.result() for post in sent]
         with writing() as db:
-            _record(db, endpoint, messages, [post.result() for post in posts])
+            _record(db, endpoint, messages, posts)
     # After the lease ends: what was stored during it could not wake anyone.
     with reading() as db:
-        return bool(db.scalar(select(has_due(endpoint_id))))
+        return Sent(bool(db.scalar(select(has_due(endpoint_id)))), _failure(messages, posts))
+
+
+def _failure(messages: list[_Message], posts: list[Posted]) -> VoicedriftError | None:
+    failed = [pair for pair in zip(messages, posts, strict=True) if pair[1].error]
+    if not failed:
+        return None
+    is_final = any(_is_last(message.failures, posted) for message, posted in failed)
+    text = f"{len(failed)} of {len(posts)} deliveries failed. {failed[0][1].error}"
+    return WorkFailed(text) if is_final else Unavailable(text)
 
 
 def test(endpoint_id: str) -> Posted:
@@ -134,10 +151,14 @@ def _record(db: Session, endpoint: Endpoint, messages: list[_Message], posts: li
         db.exec(update(Endpoint).where(col(Endpoint.id) == endpoint.id).values(disabled=True))
 
 
+def _is_last(failures: int, posted: Posted) -> bool:
+    return posted.status == 410 or failures >= len(BACKOFF)
+
+
 def _next(failures: int, posted: Posted, now: float) -> dict[str, Any]:
     if posted.error is None:
         return {"state": "delivered", "failures": failures, "due_at": None}
-    if posted.status == 410 or failures >= len(BACKOFF):
+    if _is_last(failures, posted):
         return {"state": "dead", "failures": failures + 1, "due_at": None}
     due_at = now + BACKOFF[failures] * random.uniform(1, 1.2)
     return {"state": "pending", "failures": failures + 1, "due_at": due_at}
