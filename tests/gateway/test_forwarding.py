@@ -38,7 +38,7 @@ def test_a_reply_in_voice_arrives_byte_for_byte_and_gets_a_verdict(
 
 def test_the_request_goes_unchanged_with_our_key_and_none_of_the_callers_headers(gateway, upstream):
     script = upstream.will(llm.whole(GOOD))
-    image = {"type": "image_url", "image_url": {"url": "data:image/png;base64," + "A" * 2_000_000}}
+    image = {"type": "image_url", "image_url": {"url": "data:image/png;base64," + "A" * 20 * 2**20}}
     messages = [{"role": "user", "content": [image, {"type": "text", "text": "What is it?"}]}]
     body = json.dumps({"model": script.model, "messages": messages, "api_base": "x"}).encode()
     body = body[:-1] + b',  "seed": 123456789012345678901234567890, "top_p": 1.00}'

@@ -100,10 +100,10 @@ class _Parsed(Request):
         return self._value
 
 
-async def with_json(request: Request) -> Request:
+async def with_json(request: Request, limit: int = limits.REQUEST_BYTES) -> Request:
     """The same request, its body read and parsed."""
     nesting, received = Nesting(), []
-    async for chunk in chunks(request, limits.REQUEST_BYTES):
+    async for chunk in chunks(request, limit):
         received.append(chunk)
         nesting.add(chunk)
         if nesting.deepest > _DEPTH:

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from fastapi import Header, Request, Response
 
+from voicedrift import limits
 from voicedrift.client.calls import LastKnown, arun
 from voicedrift.errors import BadSetting, DatabaseUnavailable, InvalidInput, NotFound
 from voicedrift.models import ApiKey
@@ -55,7 +56,8 @@ async def complete_chat(
     name: PathId, request: Request, x_conversation_id: Annotated[Id | None, Header()] = None
 ) -> Response:
     """OpenAI's call of the same path, forwarded. The reply is put under the persona's contract."""
-    setup, parsed = await _setup(name, request), await inputs.with_json(request)
+    setup = await _setup(name, request)
+    parsed = await inputs.with_json(request, limits.CHAT_REQUEST_BYTES)
     if not isinstance(body := await parsed.json(), dict):
         raise InvalidInput("The body must be a JSON object, with `model` and `messages`.")
     chat = Chat(setup, body, request.state.key.id, x_conversation_id)
