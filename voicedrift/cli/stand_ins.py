@@ -24,7 +24,7 @@ from voicedrift.models import Event, Reply
 from voicedrift.models.database import writing
 from voicedrift.recovery import service as recovery_service
 from voicedrift.replies import scoring, slow_drift, store
-from voicedrift.schemas import ContractChange, Submission
+from voicedrift.schemas import ContractChange, Message, Submission
 from voicedrift.webhooks import service as webhook_service
 
 _HOURS = 7 * 24
@@ -35,14 +35,19 @@ _WORD_SECONDS = 0.02
 _SLIPS, _SLIPS_AFTER_SWAP = 0.08, 0.95
 
 
+class Exchange(BaseModel):
+    prompt: str
+    text: str
+
+
 class Script(BaseModel):
     """All that one persona says."""
 
     contract: ContractChange
     #: For the persona of the plain demo, these are added to those in `replies.txt`.
     examples: list[str]
-    steady: list[list[str]]
-    slipping: list[list[str]]
+    steady: list[list[Exchange]]
+    slipping: list[list[Exchange]]
     #: What the stand-in for the LLM answers when asked to recover each draft.
     rewrites: dict[str, str] = {}
     model_swapped_hours_ago: int = 0
@@ -85,16 +90,17 @@ def _week(name: str, script: Script) -> Iterator[Submission]:
         left = count - number
         hours_ago = (left - lead) / _CONVERSATIONS_AN_HOUR
         slips = _SLIPS_AFTER_SWAP if hours_ago < script.model_swapped_hours_ago else _SLIPS
-        texts = pick.choice(script.slipping if pick.random() < slips else script.steady)
+        exchanges = pick.choice(script.slipping if pick.random() < slips else script.steady)
         # Late in the week, each slipping conversation once, so that the feed opens on all of them.
         if left % 4 == 1 and left // 4 < len(script.slipping):
-            texts = script.slipping[left // 4]
+            exchanges = script.slipping[left // 4]
         conversation = f"{name}-{1001 + number}"
-        for turn, text in enumerate(texts, 1):
+        for turn, exchange in enumerate(exchanges, 1):
             said = now - hours_ago * 3600 + turn * _TURN_SECONDS
             yield Submission(
                 persona=name,
-                text=text,
+                text=exchange.text,
+                messages=[Message(role="user", content=exchange.prompt)],
                 id=f"{conversation}-{turn}",
                 conversation_id=conversation,
                 turn=turn,
