@@ -115,7 +115,7 @@ def test_a_contract_and_its_rules_are_edited_and_undone(db, admin, add_persona):
     }
     admin.press(saved, "Undo")
     [persona] = rows(Persona)
-    assert (persona.action, persona.rules["max_words"], persona.rules["allow"]) == ("warn", 90, [])
+    assert (persona.action, persona.rules["max_words"], persona.rules["allow"]) == (None, 90, [])
     assert persona.rules["forbid"] == ["synergy", "Valued customer"] and persona.release == "reply"
 
 

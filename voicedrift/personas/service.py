@@ -3,7 +3,7 @@
 from sqlmodel import select
 
 from voicedrift.errors import Conflict
-from voicedrift.models import StoredFingerprint
+from voicedrift.models import Persona, StoredFingerprint
 from voicedrift.models.database import reading, writing
 from voicedrift.personas import contracts, fingerprints
 from voicedrift.personas.recent import RecentTraffic, recent_traffic
@@ -23,17 +23,16 @@ def set_contract(name: str, change: ContractChange) -> ContractInForce:
     return ContractInForce(**dict(contracts.contract_of(persona)), recent=recent_traffic(name))
 
 
-def replace_contract(name: str, whole: ContractChange) -> ContractInForce:
-    """`whole` has every phrase that is to stay. What it leaves as it is still follows the
-    workspace's defaults, if it did."""
+def replace_contract(name: str, whole: ContractChange) -> tuple[list[str], ContractInForce]:
+    """`whole` has every phrase that is to stay. Also returns the fields that followed the
+    workspace's defaults, as those that it leaves unchanged still do."""
     with reading() as db:
-        now = contracts.snapshot_of(db, name)
-    same = {
-        key: None for key in ("threshold", "action") if getattr(whole, key) == getattr(now, key)
-    }
+        now, own = contracts.snapshot_of(db, name), db.get(Persona, name)
+    inherited = [key for key in ("threshold", "action") if getattr(own, key, None) is None]
+    same = {key: None for key in inherited if getattr(whole, key) == getattr(now, key)}
     kept = {phrase.casefold() for phrase in (*whole.forbid, *whole.allow)}
     drop = [old for old in (*now.rules.forbid, *now.rules.allow) if old.casefold() not in kept]
-    return set_contract(name, whole.model_copy(update=same | {"drop": drop}))
+    return inherited, set_contract(name, whole.model_copy(update=same | {"drop": drop}))
 
 
 def set_threshold(name: str, threshold: float | None) -> tuple[float | None, Contract]:

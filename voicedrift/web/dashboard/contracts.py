@@ -33,16 +33,19 @@ def save_contract(request: Request, snapshot: Built, sent: Form) -> Response:
         **{name: sent.lines(name) for name in ("forbid", "allow")},
         "no_emoji": bool(sent["no_emoji"]),
         "max_words": sent["max_words"] or 0,
+        "inherit": bool(sent["inherit"]),
     }
     try:
-        saved = persona_service.replace_contract(snapshot.persona, parse(ContractChange, wanted))
+        whole = parse(ContractChange, wanted)
+        inherited, saved = persona_service.replace_contract(snapshot.persona, whole)
     except VoicedriftError as error:
         return _form(request, snapshot, sent, error)
     message, path = "Saved.", persona_link(snapshot.persona, "/contract")
     if recent := saved.recent.judged:
         message += f" Of its latest {counted(recent, 'reply', 'replies')}, "
         message += f"{saved.recent.alerts:,} would have {_EFFECTS[saved.action]}."
-    return done(request, path, message, undo=path, fields=_fields(snapshot))
+    before = _fields(snapshot) | dict.fromkeys(inherited, "") | {"inherit": "on"}
+    return done(request, path, message, undo=path, fields=before)
 
 
 def _fields(contract: Contract) -> dict[str, str]:
