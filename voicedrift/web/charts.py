@@ -52,9 +52,9 @@ def histogram(counts: Sequence[int], threshold: float | None, *, title: str) -> 
     return _chart(title, parts)
 
 
-def rate_series(points: Sequence[Point], *, title: str) -> Markup:
-    """A bar for each point's share, from 0 to 1."""
-    top = _top(points, _RATE_TOPS)
+def rate_series(points: Sequence[Point], *, title: str, up_to: float = 0) -> Markup:
+    """A bar for each point's share, from 0 to 1. The axis reaches at least `up_to`."""
+    top = _top([*points, Point("", up_to)], _RATE_TOPS)
     parts = _grid(["0", f"{top / 2:.0%}", f"{top:.0%}"])
     width = 1 / max(len(points), 1)
     half = min(width * 0.38, 0.04)

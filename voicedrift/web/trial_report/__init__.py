@@ -22,9 +22,12 @@ def page(found: Findings) -> str:
     return template.render(trial=found, style=Markup(style), by_turn=_by_turn)
 
 
-def _by_turn(arm: ArmFindings) -> Markup:
+def _by_turn(arm: ArmFindings, trial: Findings) -> Markup:
+    most = max(rate.alert_rate or 0 for each in trial.arms().values() for rate in each.turns)
     points = [
         charts.Point(str(number), rate.alert_rate, f"{rate.alerts} of {rate.judged}")
         for number, rate in enumerate(arm.turns, 1)
     ]
-    return charts.rate_series(points, title="Share of conversations that alert, by turn")
+    return charts.rate_series(
+        points, title="Share of conversations that alert, by turn", up_to=most
+    )
