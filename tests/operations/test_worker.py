@@ -6,7 +6,7 @@ import signal
 import psycopg
 import pytest
 
-from tests.support import voices
+from tests.support import services, voices
 from tests.support.servers import eventually, free_port
 from voicedrift import Client
 from voicedrift.broker.app import create_app
@@ -79,7 +79,7 @@ def test_a_database_user_who_may_not_make_tables_is_told_so(system, postgres):
 
 
 def test_a_reply_that_a_missing_persona_held_up_is_scored_once_it_exists(system, add_persona):
-    system.error("score", "moss", voices.DRAFT, "--id", "kept")
+    services.answer(voices.DRAFT, id="kept")  # Submitted, so nobody waits to be told.
     add_persona("moss")
     assert system.json("failures", "retry") == {"retried": 1}
     assert reply_queries.find("kept").outcome == "warned"

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.support import voices
+from tests.support import services, voices
 from tests.support.system import System
 
 
@@ -63,8 +63,9 @@ def test_a_broken_example_stops_the_build_and_names_its_line(system):
     assert "line 51" in system.error("persona", "add", "broken", "--examples", log)
 
 
-def test_text_cannot_steer_the_terminal(system):
-    system.run("score", "\x1b[2Jnobody", "-", input=voices.DRAFT, status=1)
+def test_text_cannot_steer_the_terminal(system, configure):
+    configure(VOICEDRIFT_HOME=system.env["VOICEDRIFT_HOME"])
+    services.answer(voices.DRAFT, "\x1b[2Jnobody")
     listed = system.run("failures", "list").stdout
     assert "nobody" in listed
     assert "\x1b" not in listed

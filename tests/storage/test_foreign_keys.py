@@ -38,7 +38,7 @@ def family(key, parent):
             id=key, persona=parent, version=1, origin="build", embedder="e", dimension=1,
             replies=1, format=2, health={}, data=b"",
         ),
-        Build(id=key, persona=parent, embedder="e", members=1, sources={}),
+        Build(id=key, persona=parent, embedder="e", members=0, sources={}),
         Member(id=key, build_id=key, kind="example"),
         CachedDistance(fingerprint_id=key, digest="d", distance=0),
         Chunk(

@@ -14,7 +14,8 @@ BIN = Path(sys.executable).parent
 
 
 def clean_environment():
-    ours = ("VOICEDRIFT_", "OPENAI_", "VOYAGE_", "CELERY_")
+    # With no bytecode, each of the many processes would compile all of our source again.
+    ours = ("VOICEDRIFT_", "OPENAI_", "VOYAGE_", "CELERY_", "PYTHONDONTWRITEBYTECODE")
     return {name: value for name, value in os.environ.items() if not name.startswith(ours)}
 
 

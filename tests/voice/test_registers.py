@@ -131,5 +131,6 @@ def test_the_shipped_weights_were_trained_on_this_bank():
 def test_register_totals_are_the_plain_sums(texts, most):
     found = split_sentences(units_of([*map(storable, texts), "You idiot. " + "as an AI " * 500]))
     factors = np.random.default_rng(0).integers(0, most + 1, len(found.slots)).astype(np.uint8)
-    plain = found.totals(weights("registers")[found.slots].T.astype(np.int64) * factors).T
+    weighed = weights("registers")[found.slots].T.astype(np.int64) * factors
+    plain = np.column_stack([found.totals(register) for register in weighed])
     assert (register_totals(found, factors) == plain).all()

@@ -144,12 +144,16 @@ def test_slow_drift_shows_on_the_persona_and_leads_to_its_replies(db, admin, add
 
 
 def test_a_drift_that_is_over_is_shown_from_when_to_when(db, admin, add_persona):
+    def in_order(texts, start):
+        scoring.score([request(text, timestamp=start + n / 100) for n, text in enumerate(texts)])
+        say([])
+
     add_persona()
-    say(voices.EXAMPLES, timestamp=NOON - 3600)
-    say(voices.OFF_VOICE * 15, timestamp=NOON)
+    in_order(voices.EXAMPLES, NOON - 3600)
+    in_order(voices.OFF_VOICE * 15, NOON)
     assert "Drifting since 14 Mar 2026, 12:00 UTC" in admin.read("/personas/moss")
-    say(voices.EXAMPLES * 2, timestamp=NOON + 86_400)
-    say(voices.OFF_VOICE * 15, timestamp=NOON + 2 * 86_400)
+    in_order(voices.EXAMPLES * 2, NOON + 86_400)
+    in_order(voices.OFF_VOICE * 15, NOON + 2 * 86_400)
     page = admin.read("/personas/moss")
     assert "Drifted from 14 Mar 2026, 12:00 UTC to 15 Mar 2026, 12:00 UTC" in page
     assert "Drifting since 16 Mar 2026, 12:00 UTC" in page

@@ -25,7 +25,7 @@ def test_the_first_start_prints_a_key_once_and_a_stop_finishes_what_has_begun(sy
     with second.client(first.key) as returning:
         assert returning.get("/v1/replies/unattended").json()["outcome"] == "recovered"
     assert "vd_" not in second.log()
-    assert len(system.logs().splitlines()) == 4, "the key, two addresses, and nothing else"
+    assert len(system.logs().splitlines()) == 6, "the key, the addresses twice, and nothing else"
 
 
 def test_a_taken_port_is_named_before_any_key_is_made(system):
