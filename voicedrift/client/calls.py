@@ -127,6 +127,9 @@ class LastKnown(Generic[T]):
             if not error.temporary:
                 self._values.pop(key, None)
             raise
+        return self.keep(key, value)
+
+    def keep(self, key: Hashable, value: T) -> T:
         self._values[key] = value, time.monotonic()
         return value
 

@@ -1,18 +1,24 @@
 """The gateway's two paths, and who may use them."""
 
-from functools import partial
+from functools import lru_cache, partial
 from typing import Annotated
 
 from fastapi import Header, Request, Response
 
 from voicedrift import limits
 from voicedrift.client.calls import LastKnown, arun
-from voicedrift.errors import BadSetting, DatabaseUnavailable, InvalidInput, NotFound
+from voicedrift.errors import (
+    BadSetting,
+    DatabaseUnavailable,
+    InvalidInput,
+    NotFound,
+    VoicedriftError,
+)
 from voicedrift.models import ApiKey
-from voicedrift.models.database import reading
+from voicedrift.models.database import database, reading
 from voicedrift.operations import keys
 from voicedrift.personas import fingerprints
-from voicedrift.personas.contracts import snapshot_of
+from voicedrift.personas.contracts import snapshots_of
 from voicedrift.providers import openai_api
 from voicedrift.schemas import Id
 from voicedrift.web.api import access, inputs
@@ -40,6 +46,8 @@ _REQUEST = {
 
 class _ChatKey(access.ChatKey):
     async def authenticate(self, key: str) -> ApiKey:
+        if found := keys.remembered(key):
+            return _keys.keep(found.digest, found)
         load = partial(access.known_key, key)
         return await arun(_keys.read(keys.digest(key), load, _READ_SECONDS, _late()))
 
@@ -96,10 +104,18 @@ async def _setup(name: str, request: Request) -> Setup:
 
 
 def _read_setup(name: str) -> Setup:
-    with reading() as db:
-        found = snapshot_of(db, name)
-        prompt = fingerprints.prompt_of(db, found.fingerprint_id)
+    with database().connect(write=False) as db:
+        found = snapshots_of(db, [name])[name]
+    if isinstance(found, VoicedriftError):
+        raise found
+    prompt = _prompt(found.fingerprint_id)
     return Setup(persona=name, action=found.action, release=found.release, prompt=prompt)
+
+
+@lru_cache(maxsize=1000)
+def _prompt(fingerprint_id: str) -> str | None:
+    with reading() as db:
+        return fingerprints.prompt_of(db, fingerprint_id)
 
 
 def _late() -> DatabaseUnavailable:
