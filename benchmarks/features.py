@@ -90,11 +90,12 @@ def growth():
 
 
 def footprint():
-    with Stage() as stage, stage.workers("live", "llm", "webhooks", "bulk", "schedule") as workers:
+    roles = ("live", "llm", "webhooks", "bulk", "bulk", "schedule")
+    with Stage() as stage, stage.workers(*roles) as workers:
         before = [cpu_seconds(each) for each in workers]
         time.sleep(10)
         idle = [10 * (cpu_seconds(each) - used) for each, used in zip(workers, before, strict=True)]
-        rows = [["busiest idle process, % of a core", max(idle)], ["all five together", sum(idle)]]
+        rows = [["busiest idle process, % of a core", max(idle)], ["all six together", sum(idle)]]
         stage.scalar(COPY_PERSONAS)
         texts = distinct(10_000)
         for number, text in enumerate(texts):

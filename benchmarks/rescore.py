@@ -9,7 +9,9 @@ from benchmarks.timing import REPEATS, median, seconds, table
 WORDS = list(LENGTHS.values())
 
 
-def rates(stage, number, workers=1, repeats=1):
+def rates(stage, number, workers=2, repeats=1):
+    """By default on as many bulk processes as `voicedrift worker` starts."""
+
     def rate(words):
         log = stage.system.write("log.jsonl", distinct(number, words))
         rescore = partial(stage.system.run, "rescore", log, "--persona", "moss")
@@ -24,7 +26,7 @@ def rows(request_sizes):
     with Stage() as stage:
         yield ["textbook", *stage.best_baseline_rates(POOLS, "textbook", 400, WORDS)]
         yield ["Redis and PostgreSQL", *rates(stage, 60_000, repeats=REPEATS)]
-        yield ["the same with two bulk workers", *rates(stage, 60_000, workers=2)]
+        yield ["the same with one bulk process", *rates(stage, 60_000, workers=1)]
     with Stage(embedded=True) as stage:
         yield ["embedded", *rates(stage, 60_000)]
     with Stage(remote=True) as stage:

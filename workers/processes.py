@@ -15,6 +15,8 @@ from voicedrift.tasks.app import app
 CELERY = [sys.executable, "-P", "-m", "celery", "--quiet", "-A", "voicedrift.workers"]
 #: The role that sends the periodic tasks.
 SCHEDULE = "schedule"
+#: Two for rescoring, since the threads of one keep each other waiting for the GIL.
+EVERY_ROLE = [*ROLES, "bulk", SCHEDULE]
 # By default glibc gives each thread a heap, and returns a batch's arrays to the system once they
 # are freed. Fetching that memory again for the next batch takes nearly as long as scoring it.
 _ONE_KEPT_HEAP = {
@@ -24,8 +26,8 @@ _ONE_KEPT_HEAP = {
 }
 
 
-def command(role: str, loglevel: str) -> list[str]:
-    shared = [f"--hostname={role}-{os.getpid()}@%h", f"--loglevel={loglevel}"]
+def command(role: str, number: int, loglevel: str) -> list[str]:
+    shared = [f"--hostname={role}-{os.getpid()}-{number}@%h", f"--loglevel={loglevel}"]
     if role == SCHEDULE:
         return [*CELERY, "beat", "--enable-remote-control", *shared]
     return [
@@ -46,22 +48,23 @@ def run(roles: Sequence[str], loglevel: str) -> None:
         del os.environ[name]
     os.environ.update(_ONE_KEPT_HEAP | os.environ)
     depth.check_channels(app)
-    commands = {role: command(role, loglevel) for role in roles}
+    commands = [command(role, number, loglevel) for number, role in enumerate(roles, 1)]
     if len(roles) == 1:
-        os.execv(sys.executable, commands[roles[0]])
-    children = {role: subprocess.Popen(commands[role]) for role in roles}
+        os.execv(sys.executable, commands[0])
+    children = list(map(subprocess.Popen, commands))
 
     def restart_the_dead() -> None:
-        for role in [role for role in roles if children[role].poll() is not None]:
-            print(f"The {role} process ended; starting it again.", file=sys.stderr, flush=True)
-            children[role] = subprocess.Popen(commands[role])
+        for place, role in enumerate(roles):
+            if children[place].poll() is not None:
+                print(f"The {role} process ended; starting it again.", file=sys.stderr, flush=True)
+                children[place] = subprocess.Popen(commands[place])
 
     try:
         wait_for_signal(restart_the_dead)
     finally:
-        for child in children.values():
+        for child in children:
             child.terminate()
-        for child in children.values():
+        for child in children:
             child.wait()
 
 

@@ -25,10 +25,10 @@ def test_one_command_runs_every_role_restarts_the_dead_and_stops_them_all(
     control = create_app(redis_server.url).control
 
     def roles():
-        names = control.inspect(timeout=1, limit=5).ping() or {}
+        names = control.inspect(timeout=1, limit=6).ping() or {}
         return sorted(name.partition("-")[0] for name in names)
 
-    everyone = ["bulk", "live", "llm", "schedule", "webhooks"]
+    everyone = ["bulk", "bulk", "live", "llm", "schedule", "webhooks"]
     eventually(lambda: roles() == everyone, 300)
     assert early.result(60).outcome == "warned"
 

@@ -23,7 +23,7 @@ _loglevel = click.option(
 )
 @_loglevel
 def worker(roles: tuple[str, ...], loglevel: str) -> None:
-    """Run the workers, one process for each queue."""
+    """Run the workers: a process for each queue, and two for bulk."""
     from voicedrift import providers
     from voicedrift.cli.progress import reach_workers
     from voicedrift.models.database import reading
@@ -35,7 +35,7 @@ def worker(roles: tuple[str, ...], loglevel: str) -> None:
         reach_workers()
     if settings().broker_url:
         remark(f"Serving {', '.join(roles or ROLES)}. Stop with Ctrl-C.")
-        processes.run(roles or [*ROLES, processes.SCHEDULE], loglevel)
+        processes.run(roles or processes.EVERY_ROLE, loglevel)
     else:
         remark("VOICEDRIFT_BROKER_URL is not set, so this worker only takes up overdue work.")
         processes.wait_for_signal()
