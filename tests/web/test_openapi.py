@@ -12,6 +12,7 @@ EXAMPLES = os.environ.get("SCHEMATHESIS_EXAMPLES", "5")
 LEFT_OUT = ["add_endpoint", "test_endpoint"]
 # These would take other tests' replies from the shared server.
 LEFT_OUT += ["purge_replies", "dismiss_failures"]
+CLICK_ALL = "buttons => buttons.forEach(button => button.click())"
 CONFIG = """
 [checks]
 enabled = false
@@ -63,6 +64,8 @@ def execute(page, name):
     """An operation's sample, as it stands."""
     block = page.locator(f".opblock[id$='-{name}']")
     if not block.locator(".execute").count():
+        # Each open one is drawn again at every step, which takes seconds once there are several.
+        page.locator(".opblock.is-open .opblock-summary-control").evaluate_all(CLICK_ALL)
         block.locator(".opblock-summary-control").click()
         block.get_by_role("button", name="Try it out").click()
     with page.expect_response(re.compile("/v1/")) as answered:
