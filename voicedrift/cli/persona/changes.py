@@ -8,6 +8,7 @@ import click
 from voicedrift.cli.options import together
 from voicedrift.cli.output import json_option, print_json, say
 from voicedrift.cli.persona.queries import in_words, print_persona, print_rules
+from voicedrift.cli.results import replies
 
 if TYPE_CHECKING:
     from voicedrift.schemas import ContractChange
@@ -72,7 +73,7 @@ def set_(name: str, as_json: bool, **options: Any) -> None:
     done = {"warn": "warned of", "auto_recover": "sent for a rewrite", "block": "blocked"}
     if (recent := contract.recent).judged:
         say(
-            f"Of its latest {recent.judged:,} replies, this would have {done[contract.action]} "
+            f"Of its latest {replies(recent.judged)}, this would have {done[contract.action]} "
             f"{recent.alerts:,} ({recent.alert_rate:.1%})."
         )
     elif contract.action != "warn":
