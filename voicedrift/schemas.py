@@ -28,7 +28,7 @@ Audience = Literal["support", "general", "creative"]
 AUDIENCES: dict[Audience, float] = {"support": 0.20, "general": 0.30, "creative": 0.45}
 
 # Recovery needs only the end of a conversation, so no more than this is queued or stored.
-KEPT_MESSAGES = 8
+_KEPT_MESSAGES = 8
 KEPT_MESSAGE_CHARS = 4_000
 _ESCAPES = re.compile(rb"\\(?:u0000|.)")
 
@@ -84,6 +84,14 @@ class Message(BaseModel):
         return _clean("" if content is None else content)
 
 
+def kept_history(messages: list[Message]) -> list[Message]:
+    spoken = [m for m in messages if m.role in ("user", "assistant") and m.content]
+    return [
+        Message(role=message.role, content=message.content[-KEPT_MESSAGE_CHARS:])
+        for message in spoken[-_KEPT_MESSAGES:]
+    ]
+
+
 class ReplyBody(BaseModel):
     """A reply as its sender describes it."""
 
@@ -107,11 +115,7 @@ class ReplyBody(BaseModel):
     def _recent(cls, messages: list[Message]) -> list[Message]:
         if sum(len(message.content) for message in messages) > limits.HISTORY_CHARS:
             raise TooLarge(f"it is over the limit of {limits.HISTORY_CHARS:,} characters")
-        spoken = [m for m in messages if m.role in ("user", "assistant") and m.content]
-        return [
-            Message(role=message.role, content=message.content[-KEPT_MESSAGE_CHARS:])
-            for message in spoken[-KEPT_MESSAGES:]
-        ]
+        return kept_history(messages)
 
     @field_validator("metadata")
     @classmethod

@@ -170,8 +170,9 @@ def _stream(show: Callable[[str], None]) -> dict[str, str | None]:
 def _converse() -> list["Verdict"]:
     from voicedrift.client import Client
 
+    client = Client()
     return [
-        Client().check(PERSONA, text, f"turn-{turn}", "demo", turn=turn, timeout=60)
+        client.check(PERSONA, text, f"turn-{turn}", "demo", turn=turn, timeout=60)
         for turn, text in enumerate(_conversation(), 1)
     ]
 

@@ -11,14 +11,7 @@ from voicedrift.client import Client
 from voicedrift.client.streaming import Guard, cause_of
 from voicedrift.errors import BrokerUnavailable, VoicedriftError
 from voicedrift.replies import service as reply_service
-from voicedrift.schemas import (
-    KEPT_MESSAGE_CHARS,
-    KEPT_MESSAGES,
-    Message,
-    Policy,
-    Submission,
-    new_id,
-)
+from voicedrift.schemas import Message, Policy, Submission, kept_history, new_id
 from voicedrift.web.gateway import conversations, upstream
 from voicedrift.web.gateway.completions import Completion, Json
 from voicedrift.web.gateway.relay import Relay
@@ -139,10 +132,7 @@ class Chat:
         caller = [self._setup.persona, self._sender, *(metadata.get(k, "") for k in _METADATA[1:])]
         draft = completion.guards[0].text if 0 in completion.guards else ""
         conversation_id = self._conversation_id or conversations.of(caller, history, draft)
-        recent = [
-            {"role": turn.role, "content": turn.content[-KEPT_MESSAGE_CHARS:]}
-            for turn in history[-KEPT_MESSAGES:]
-        ]
+        recent = kept_history(history)  # Here, since a whole history may be past the limits.
 
         def details(choice: int) -> Json:
             """The other choices are no turns of the conversation."""

@@ -7,18 +7,12 @@ from fastapi import Header, Request, Response
 
 from voicedrift import limits
 from voicedrift.client.calls import LastKnown, arun
-from voicedrift.errors import (
-    BadSetting,
-    DatabaseUnavailable,
-    InvalidInput,
-    NotFound,
-    VoicedriftError,
-)
+from voicedrift.errors import BadSetting, DatabaseUnavailable, InvalidInput, NotFound
 from voicedrift.models import ApiKey
-from voicedrift.models.database import database, reading
+from voicedrift.models.database import reading
 from voicedrift.operations import keys
 from voicedrift.personas import fingerprints
-from voicedrift.personas.contracts import snapshots_of
+from voicedrift.personas.contracts import snapshot_of
 from voicedrift.providers import openai_api
 from voicedrift.schemas import Id
 from voicedrift.web.api import access, inputs
@@ -104,10 +98,8 @@ async def _setup(name: str, request: Request) -> Setup:
 
 
 def _read_setup(name: str) -> Setup:
-    with database().connect(write=False) as db:
-        found = snapshots_of(db, [name])[name]
-    if isinstance(found, VoicedriftError):
-        raise found
+    with reading() as db:
+        found = snapshot_of(db, name)
     prompt = _prompt(found.fingerprint_id)
     return Setup(persona=name, action=found.action, release=found.release, prompt=prompt)
 
