@@ -193,3 +193,16 @@ def test_restatements_that_are_refused_or_echo_the_reply_are_left_out(llm):
     )
     assert build(prompt=voices.PROMPT).notes == []
     assert (len(loaded().replies), len(loaded().contrast)) == (50, 50)
+
+
+def test_a_build_that_ends_while_its_persona_is_read_comes_with_its_version(configure, monkeypatch):
+    build_id = builds.add("moss", sources_of(voices.EXAMPLES), ContractChange())
+    status = builds.status
+
+    def finish_first(*arguments):
+        monkeypatch.setattr(builds, "status", status)
+        return finish(build_id)
+
+    monkeypatch.setattr(builds, "status", finish_first)
+    detail = persona_queries.detail("moss")
+    assert (detail.last_build.state, detail.fingerprint_version) == ("finished", 1)

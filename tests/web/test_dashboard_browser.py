@@ -225,9 +225,10 @@ def test_the_keyboard_alone_edits_a_contract_reads_a_report_and_finds_a_reply(
     expect(page.get_by_role("heading", level=1)).to_have_text("A reply of typed")
 
     (log := tmp_path / "log.txt").write_text(voices.DRAFT)
-    press(page, "link", "Logs")
-    tab_to(page, page.get_by_label("Chat log"))
+    # Playwright does not wait for Chromium to start listening, so that is asked for well before.
     with page.expect_file_chooser() as chooser:
+        press(page, "link", "Logs")
+        tab_to(page, page.get_by_label("Chat log"))
         page.keyboard.press("Space")
     chooser.value.set_files(log)
     page.keyboard.press("Tab")

@@ -94,12 +94,15 @@ def _versions(by_id: dict[str, StoredFingerprint]) -> list[Version]:
 
 
 def detail(name: str) -> PersonaDetail:
+    # The build is read first: one that is seen to have finished must come with its version.
+    with reading() as db:
+        last = builds.latest(db, name)
+    last_build = builds.status(last.id) if last else None
     with reading() as db:
         persona = db.get(Persona, name)
         if persona is None:
             raise contracts.unknown(name)
         by_id = _stored(db, name)
-        last = builds.latest(db, name)
         sums = select(func.sum(Tally.recoveries), func.sum(Tally.recovered))
         recoveries, recovered = db.exec(sums.where(Tally.persona == name)).one()
     active = by_id.get(persona.fingerprint_id or "")
@@ -110,7 +113,7 @@ def detail(name: str) -> PersonaDetail:
         health=health,
         recent=recent,
         versions=_versions(by_id),
-        last_build=builds.status(last.id) if last else None,
+        last_build=last_build,
         recoveries=recoveries or 0,
         recovery_rate=recovered / recoveries if recoveries else None,
     )
