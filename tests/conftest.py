@@ -1,5 +1,6 @@
 """Fixtures. `system` and `distributed` run real processes; `configure` and `db` set up this one."""
 
+import gc
 import os
 import sys
 import threading
@@ -9,7 +10,7 @@ from tempfile import TemporaryDirectory
 import pytest
 from hypothesis import settings as hypothesis_settings
 
-from tests.support import voices
+from tests.support import databases, voices
 from tests.support.receiver import Receiver
 from tests.support.servers import PostgresServer, RedisServer
 from tests.support.system import System, clean_environment
@@ -25,6 +26,7 @@ for name in os.environ.keys() - clean_environment().keys():
 _HOME = TemporaryDirectory(prefix="voicedrift-test-")
 os.environ["VOICEDRIFT_HOME"] = _HOME.name
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+gc.set_threshold(50_000)  # By default, a quarter of the time goes on looking for garbage.
 
 
 # The folders with the slowest tests start first, so that no process is left to finish alone.
@@ -44,6 +46,7 @@ def pytest_collection_modifyitems(items):
 
 
 def pytest_collection_finish(session):
+    gc.freeze()
     if session.config.option.fast:
         sys.addaudithook(_skip_servers_and_processes)
 
@@ -69,7 +72,7 @@ def pytest_sessionfinish(session):
 
 @pytest.fixture(scope="session")
 def postgres():
-    with PostgresServer() as server:
+    with PostgresServer(options="-c fsync=off") as server:  # It is never crashed.
         yield server
 
 
@@ -103,7 +106,7 @@ def distributed(tmp_path, redis_server, postgres):
     """On Redis and PostgreSQL, with no worker started yet."""
     urls = {
         "VOICEDRIFT_BROKER_URL": redis_server.url,
-        "VOICEDRIFT_DATABASE_URL": postgres.new_database(),
+        "VOICEDRIFT_DATABASE_URL": databases.new_postgresql(postgres),
     }
     with System(tmp_path, **urls) as real:
         yield real
@@ -111,7 +114,7 @@ def distributed(tmp_path, redis_server, postgres):
 
 @pytest.fixture
 def configure(monkeypatch, tmp_path):
-    """`configure(NAME=value)` sets variables for this process. Its data folder starts empty."""
+    """`configure(NAME=value)` sets variables for this process. Its database starts with no rows."""
 
     def change(**variables):
         for name, value in variables.items():
@@ -120,6 +123,7 @@ def configure(monkeypatch, tmp_path):
         workspace.cache_clear()
 
     monkeypatch.setattr("voicedrift.coordination.rate_limits._pauses", {})
+    databases.new_sqlite(tmp_path / "home")
     change(VOICEDRIFT_HOME=tmp_path / "home")
     yield change
     change()
@@ -131,7 +135,8 @@ def db(request, configure):
     from voicedrift.models.database import database
 
     if request.param == "postgresql":
-        configure(VOICEDRIFT_DATABASE_URL=request.getfixturevalue("postgres").new_database())
+        url = databases.new_postgresql(request.getfixturevalue("postgres"))
+        configure(VOICEDRIFT_DATABASE_URL=url)
     opened = database()
     yield request.param
     opened.engine.dispose()

@@ -23,7 +23,7 @@ from voicedrift.models import (
     StoredFingerprint,
     schema,
 )  # fmt: skip
-from voicedrift.models.base import table_of
+from voicedrift.models.base import Base, table_of
 from voicedrift.models.database import database, reading, writing
 from voicedrift.operations import purge
 from voicedrift.personas import service as persona_service
@@ -64,7 +64,14 @@ def indexes(connection):
     }
 
 
-def test_the_migration_deletes_orphans_and_keeps_all_else(db):
+@pytest.fixture
+def no_tables(db):
+    Base.metadata.drop_all(database().engine)
+    with database().engine.begin() as connection:
+        connection.exec_driver_sql(f"DROP TABLE {schema.VERSION_TABLE}")
+
+
+def test_the_migration_deletes_orphans_and_keeps_all_else(no_tables):
     parents = [
         Persona(name="kept"),
         Run(id="kept", source="log", format="csv"),

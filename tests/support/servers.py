@@ -85,7 +85,8 @@ class RedisServer(_Server):
 class PostgresServer(_Server):
     stop_signal = signal.SIGQUIT
 
-    def __init__(self, parent=None):
+    def __init__(self, parent=None, options=""):
+        self._options = options.split()
         debian = sorted(map(str, Path("/usr/lib/postgresql").glob("*/bin")), reverse=True)
         initdb = program("initdb", "postgresql", os.pathsep.join([*debian, os.environ["PATH"]]))
         super().__init__(parent)
@@ -114,11 +115,12 @@ class PostgresServer(_Server):
         eventually(lambda: self._execute("SELECT 1"), errors=psycopg.OperationalError)
 
     def launch(self):
-        self.process = self._run("postgres", "-p", str(self.port), "-h", "127.0.0.1", "-k", "")
+        address = ["-p", str(self.port), "-h", "127.0.0.1", "-k", ""]
+        self.process = self._run("postgres", *address, *self._options)
 
-    def new_database(self):
+    def new_database(self, template="template1"):
         name = f"test_{uuid.uuid4().hex}"
-        self._execute(f"CREATE DATABASE {name}")
+        self._execute(f"CREATE DATABASE {name} TEMPLATE {template}")
         return self.url(name)
 
     def _execute(self, statement):
