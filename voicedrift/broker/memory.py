@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from queue import Empty
-from typing import Any
+from typing import Any, ClassVar
 
 from celery.backends.base import BaseBackend
 from celery.concurrency.base import BasePool, apply_target
@@ -51,11 +51,10 @@ class Transport(memory.Transport):
 class Backend(BaseBackend):
     """Counts a chord's members. Celery's memory backend rereads the whole group for each one."""
 
-    def __init__(self, *args: Any, **options: Any) -> None:
-        super().__init__(*args, **options)
-        self._returned: dict[str, set[str]] = defaultdict(set)
-        self._sizes: dict[str, int] = {}
-        self._counting = threading.Lock()
+    # Shared, since threads that ask the app for its backend at the same moment each make one.
+    _returned: ClassVar[dict[str, set[str]]] = defaultdict(set)
+    _sizes: ClassVar[dict[str, int]] = {}
+    _counting = threading.Lock()
 
     def apply_chord(self, header_result_args: Any, body: Any, **_: Any) -> None:
         group_id, members = header_result_args
