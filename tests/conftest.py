@@ -4,17 +4,18 @@ import gc
 import os
 import sys
 import threading
-from functools import cache
 from tempfile import TemporaryDirectory
 
 import pytest
 from hypothesis import settings as hypothesis_settings
 
 from tests.support import databases, voices
+from tests.support.fork_server import ForkServer
 from tests.support.receiver import Receiver
 from tests.support.servers import PostgresServer, RedisServer
 from tests.support.system import System, clean_environment
 from tests.support.vendors import VendorServer
+from voicedrift.models.database import database, writing
 from voicedrift.settings import settings, workspace
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -68,6 +69,12 @@ def pytest_sessionfinish(session):
     skipped = session.config.pluginmanager.get_plugin("terminalreporter").stats.get("skipped")
     if skipped and os.environ.get("CI") and not session.config.option.fast:
         session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _fork_server():
+    with ForkServer(clean_environment()) as System.fork_server:
+        yield
 
 
 @pytest.fixture(scope="session")
@@ -132,8 +139,6 @@ def configure(monkeypatch, tmp_path):
 @pytest.fixture(params=["sqlite", "postgresql"])
 def db(request, configure):
     """An empty database of each kind, for calling services in this process."""
-    from voicedrift.models.database import database
-
     if request.param == "postgresql":
         url = databases.new_postgresql(request.getfixturevalue("postgres"))
         configure(VOICEDRIFT_DATABASE_URL=url)
@@ -149,23 +154,12 @@ def llm(configure, vendors):
     return vendors
 
 
-@cache
-def _fingerprint():
-    from voicedrift import Fingerprint
-
-    return Fingerprint.from_replies(voices.EXAMPLES)
-
-
 @pytest.fixture
 def add_persona(configure):
     """`add_persona("moss", action="block")` stores the demo voice without running a build."""
-    from voicedrift.models import Persona
-    from voicedrift.models.database import writing
-    from voicedrift.personas.fingerprints import add_version
 
     def add(name="moss", **contract):
         with writing() as session:
-            session.add(persona := Persona(name=name, **contract))
-            add_version(session, persona, _fingerprint(), origin="build", prompt=voices.PROMPT)
+            databases.store_persona(session, name, voices.PROMPT, **contract)
 
     return add

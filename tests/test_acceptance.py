@@ -18,6 +18,7 @@ print(Client().check("moss", sys.argv[1], messages=history, timeout=60).model_du
 @pytest.fixture(params=["system", "distributed"])
 def running(request, vendors):
     system = request.getfixturevalue(request.param)
+    system.fork_server = None  # Exactly as users start them.
     system.env |= vendors.env | {"VOICEDRIFT_LLM_MODEL": "loopback"}
     if request.param == "distributed":
         for name in ("one", "two"):

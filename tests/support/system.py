@@ -3,10 +3,11 @@
 import json
 import os
 import signal
-import subprocess
 import sys
 from contextlib import suppress
 from pathlib import Path
+from subprocess import PIPE, CompletedProcess, Popen
+from tempfile import TemporaryFile
 
 from tests.support import voices
 
@@ -21,6 +22,9 @@ def clean_environment():
 
 class System:
     """Embedded on SQLite in `folder`, unless `env` names a broker or a database."""
+
+    #: With one, `voicedrift` and `celery` are forked. Without, each is a new interpreter.
+    fork_server = None
 
     def __init__(self, folder, **env):
         self.folder = Path(folder)
@@ -37,15 +41,14 @@ class System:
 
     def run(self, *arguments, status=0, input=None, env=None, program="voicedrift"):
         """Run a command to its end. `status=None` accepts any."""
-        done = subprocess.run(
-            [BIN / program, *map(str, arguments)],
-            cwd=self.folder,
-            env=self.env | (env or {}),
-            input=input,
-            capture_output=True,
-            text=True,
-            timeout=600,
-        )
+        with TemporaryFile("w+") as stdout, TemporaryFile("w+") as stderr:
+            process = self._spawn(program, arguments, env or {}, stdout, stderr, input)
+            try:
+                process.wait(600)
+            finally:
+                self.kill(process)
+            stdout.seek(0), stderr.seek(0)
+            done = CompletedProcess(arguments, process.returncode, stdout.read(), stderr.read())
         assert status in (None, done.returncode), done.stdout + done.stderr + self.logs()
         assert "Traceback" not in done.stderr, done.stderr
         return done
@@ -62,17 +65,21 @@ class System:
         """In the background, until `kill` or the end of the block. Its output is in `.log`."""
         log = self.folder / f"process-{len(self.processes)}.log"
         with log.open("w") as output:
-            process = subprocess.Popen(
-                [BIN / program, *map(str, arguments)],
-                cwd=self.folder,
-                env=self.env | {"PYTHONUNBUFFERED": "1"} | (env or {}),
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=output,
-                start_new_session=True,
-            )
+            env = {"PYTHONUNBUFFERED": "1"} | (env or {})
+            process = self._spawn(program, arguments, env, output, output)
         process.log = log
         self.processes.append(process)
+        return process
+
+    def _spawn(self, program, arguments, env, stdout, stderr, input=None):
+        command, env = [BIN / program, *map(str, arguments)], self.env | env
+        options = {"cwd": self.folder, "env": env, "stdout": stdout, "stderr": stderr}
+        forks = self.fork_server and self.fork_server.suits(env)
+        if forks and program in ("voicedrift", "celery") and input is None:
+            return self.fork_server.start(command, **options)
+        process = Popen(command, stdin=PIPE, text=True, start_new_session=True, **options)
+        with suppress(BrokenPipeError), process.stdin:
+            process.stdin.write(input or "")
         return process
 
     def kill(self, process):

@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 import httpx
 
-from tests.support import voices
+from tests.support import databases, voices
 from tests.support.servers import eventually
 
 ADMIN_KEY = "an-admin-key-for-tests"
@@ -63,6 +63,15 @@ class Server:
         )
 
     def add_persona(self, name, **contract):
+        """Straight into its database."""
+        sqlite = f"sqlite:///{self.system.env['VOICEDRIFT_HOME']}/voicedrift.db"
+        with databases.writing_to(
+            self.system.env.get("VOICEDRIFT_DATABASE_URL", sqlite)
+        ) as session:
+            databases.store_persona(session, name, **contract)
+        return name
+
+    def build_persona(self, name, **contract):
         body = {"name": name, "examples": voices.EXAMPLES, "contract": contract}
         build = self.ended(f"/v1/builds/{self.post('/v1/personas', body, 202)['id']}")
         assert build["state"] == "finished", build

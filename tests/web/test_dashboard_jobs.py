@@ -81,7 +81,7 @@ def test_a_refused_persona_is_not_made_and_its_form_is_kept(api, owner, name, so
 
 
 def test_a_persona_is_rebuilt_and_taken_back_but_never_added_twice(api, owner, name):
-    api.add_persona(name)
+    api.build_persona(name)
     fewer = "\n".join(voices.EXAMPLES[:30])
     assert "choose another name" in words(owner.submit("/add-persona", name=name, replies=fewer))
     page = when_done(owner, owner.submit(f"/personas/{name}/rebuild", replies=fewer))
@@ -134,7 +134,7 @@ def test_labels_are_learnt_a_threshold_applied_and_both_undone(api, owner, name)
         persona = api.get(f"/v1/personas/{name}")
         return persona["fingerprint_version"], persona["contract"]["threshold"]
 
-    api.add_persona(name, threshold=0.99)  # So that drift passes, and there are misses to find.
+    api.build_persona(name, threshold=0.99)  # So that drift passes, and there are misses to find.
     good, bad = voices.IN_VOICE, [voices.plain_reply(seed) for seed in range(8)]
     texts = {api.score(name, text)["id"]: text for text in good + bad}
     page = owner.submit(f"/personas/{name}/review")
@@ -168,7 +168,7 @@ def test_trying_a_reply_outlasts_a_remote_embedder_that_fails_or_hangs(system, v
         "VOICEDRIFT_EMBEDDING_TIMEOUT": "1",
     }
     server = Server(system)
-    server.add_persona("moss")
+    server.build_persona("moss")
     with ServerVisitor(server.url) as visitor:
         visitor.sign_in(server.key)
         for fault, message in [

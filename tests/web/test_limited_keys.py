@@ -36,7 +36,7 @@ BODIES = {
 def acme(api):
     """A client with an admin key for `acme_*`."""
     made = api.system.json("key", "create", "--scope", "admin", "--persona", "acme_*")
-    api.add_persona(OWN)
+    api.build_persona(OWN)
     api.score(OWN, voices.DRAFT, id="own-reply", conversation_id="shared")
     with api.client(made["key"]) as client:
         yield client
@@ -46,7 +46,7 @@ def acme(api):
 def rival(api):
     """One of each thing that has an id."""
     for name in RIVALS:
-        api.add_persona(name, threshold=0)
+        api.build_persona(name, threshold=0)
         for turn in range(8):
             api.score(name, voices.DRAFT, id=f"{name}-{turn}", conversation_id="shared")
     api.submit_unheard("ACME_secret_typo", "secret-failure")

@@ -28,7 +28,7 @@ parameters = { "path.name" = "fuzzed" }
 
 
 def test_generated_requests_get_documented_answers_and_no_500(api):
-    api.add_persona("fuzzed")
+    api.build_persona("fuzzed")
     api.score("fuzzed", voices.DRAFT)
     api.system.write("schemathesis.toml", CONFIG)
     options = [

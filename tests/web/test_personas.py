@@ -29,7 +29,8 @@ def test_the_next_reply_is_scored_under_a_changed_contract(api, persona):
     assert api.score(persona, voices.DRAFT)["outcome"] == "shipped"
 
 
-def test_a_rebuild_makes_a_version_that_can_be_rolled_back(api, persona):
+def test_a_rebuild_makes_a_version_that_can_be_rolled_back(api):
+    persona = api.build_persona("rebuilt")
     build = api.post(f"/v1/personas/{persona}/builds", status=202)
     assert api.ended(f"/v1/builds/{build['id']}")["version"] == 2
     assert api.post(f"/v1/personas/{persona}/rollback")["fingerprint_version"] == 1
@@ -38,7 +39,8 @@ def test_a_rebuild_makes_a_version_that_can_be_rolled_back(api, persona):
     api.post(f"/v1/personas/{persona}/rollback", {"version": 10**30}, 422)
 
 
-def test_calibration_learns_from_stored_labels(api, persona):
+def test_calibration_learns_from_stored_labels(api):
+    persona = api.build_persona("calibrated")
     labels = dict.fromkeys(voices.EXAMPLES[:40], True)  # Too few for it to settle meanwhile.
     labels |= {voices.plain_reply(seed): False for seed in range(15)}
     body = {"replies": [{"text": text} for text in labels]}
@@ -51,7 +53,7 @@ def test_calibration_learns_from_stored_labels(api, persona):
 
 
 def test_personas_are_compared_and_removed(api, persona):
-    twin = api.add_persona(f"{persona}-twin")
+    twin = api.build_persona(f"{persona}-twin")
     [pair] = api.pages("/v1/likenesses", persona=[persona, twin])
     assert pair["personas"] == [persona, twin]
     assert pair["likeness"] > 0.9

@@ -10,7 +10,7 @@ def test_the_first_start_prints_a_key_once_and_a_stop_finishes_what_has_begun(sy
     system.env |= vendors.env | {"VOICEDRIFT_LLM_MODEL": "loopback"}
     first = Server(system, key=None)
     assert first.url.startswith("http://127.0.0.1:")
-    first.add_persona("moss", action="auto_recover")
+    first.build_persona("moss", action="auto_recover")
     vendors.chat_latency = 1.5
     first.score("moss", voices.DRAFT, 202, id="unattended", wait=False)
     with ThreadPoolExecutor() as threads:
