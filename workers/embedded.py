@@ -95,7 +95,7 @@ def prepare_to_build() -> None:
 
 def stop(seconds: float = 15) -> None:
     """Before the process ends, let verdicts and their webhooks go out. The rest stays on record."""
-    if _owner:
+    if _owner == os.getpid():  # A forked child has no workers to wait for.
         watch_slow_drift.delay(wait=False)  # The schedule may not come round again.
         memory.wait_until_idle([LIVE, LLM, UPKEEP, WEBHOOKS], seconds)
         database().engine.dispose()

@@ -144,9 +144,12 @@ def in_a_child():
     os.waitpid(pid, 0)
 in_a_child()
 client.check("moss", "Aye.", timeout=60)
+from voicedrift.broker import memory
+memory.wait_until_idle = lambda *_: print("waits")
 in_a_child()
 """
-    assert embedded.run("-c", script, program="python").stdout == "shipped\nbad_setting\n"
+    printed = embedded.run("-c", script, program="python").stdout.split()
+    assert printed == ["shipped", "bad_setting", "waits"], "only the workers' own process waits"
 
 
 def test_many_coroutines_each_get_their_own_verdict(client):
