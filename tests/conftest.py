@@ -27,11 +27,13 @@ for name in os.environ.keys() - clean_environment().keys():
 _HOME = TemporaryDirectory(prefix="voicedrift-test-")
 os.environ["VOICEDRIFT_HOME"] = _HOME.name
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-gc.set_threshold(50_000)  # By default, a quarter of the time goes on looking for garbage.
+# Time that would go on looking for garbage, and on fetching freed memory again from the system.
+gc.set_threshold(50_000)
+os.environ |= {"MALLOC_MMAP_THRESHOLD_": str(16 * 2**20), "MALLOC_TRIM_THRESHOLD_": str(64 * 2**20)}
 
 
 # The folders with the slowest tests start first, so that no process is left to finish alone.
-_FIRST = ["chaos", "web", "gateway", "client", "operations", "runs"]
+_FIRST = ["chaos", "web", "gateway", "client", "trials", "operations", "tests", "personas", "voice"]
 
 
 def pytest_addoption(parser):
