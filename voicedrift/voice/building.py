@@ -103,10 +103,10 @@ def build_voice(samples: Sequence[Sample]) -> Voice:
 
 def thin_catchphrase(own: Sequence[str], contrast: Sequence[str]) -> list[str]:
     """The voice's texts, half of them without its catchphrase, which would be the whole voice."""
-    elsewhere = _bank_counts() + _counts(contrast)
+    in_bank, in_contrast = _bank_counts(), _counts(contrast)
     rare = _OTHER_SHARE * (len(bank()) + len(contrast))
     for word, count in _counts(own).most_common():
-        if count > _OWN_SHARE * len(own) and elsewhere[word] < rare:
+        if count > _OWN_SHARE * len(own) and in_bank[word] + in_contrast[word] < rare:
             spoken = re.compile(rf", {word}\b|\b{word}\b[,.!]? ?", re.IGNORECASE)
             return [spoken.sub("", text) if row % 2 else text for row, text in enumerate(own)]
     return list(own)

@@ -13,13 +13,17 @@ _COMMON = 24
 
 def centroid(terms: Terms, members: NDArray[np.bool_]) -> Floats:
     """The mean of some replies, scaled so that a plain dot product is the kernel."""
-    rows, slots, values = terms.matrix
-    totals = sums(slots, values * members[rows], SLOTS)
-    return np.asarray(totals * np.sqrt(SLOT_WEIGHTS) / members.sum())
+    _, slots, values = terms.pick(members.nonzero()[0]).matrix
+    return np.asarray(sums(slots, values, SLOTS) * np.sqrt(SLOT_WEIGHTS) / members.sum())
+
+
+def weighted(terms: Matrix) -> Matrix:
+    """Without the terms that the kernel gives no weight, which are about half."""
+    return terms.take(SLOT_WEIGHTS[terms.slots].nonzero()[0])
 
 
 def gram(terms: Matrix, count: int) -> Floats:
-    rows, slots, values = terms.take(SLOT_WEIGHTS[terms.slots].nonzero()[0])
+    rows, slots, values = terms
     values = values * np.sqrt(SLOT_WEIGHTS[slots])
     common_slots = np.bincount(slots, minlength=SLOTS) > _COMMON
     common = common_slots[slots]

@@ -13,7 +13,7 @@ from voicedrift.voice.calibration import Calibration
 from voicedrift.voice.features import Features, join
 from voicedrift.voice.habits import LENGTH, Usual
 from voicedrift.voice.identity import Identity
-from voicedrift.voice.kernel import SLOT_WEIGHTS, gram
+from voicedrift.voice.kernel import SLOT_WEIGHTS, gram, weighted
 from voicedrift.voice.terms import (
     FIRST_FRAME_VIEW,
     FIRST_SLOTS,
@@ -42,6 +42,7 @@ _UNSEEN_STD = 2.6
 
 _RATIO_WEIGHTS = np.array([view.ratio for view in VIEWS])[VIEW_OF_SLOT]
 _IS_FRAME = VIEW_OF_SLOT >= FIRST_FRAME_VIEW
+_VIEW_SIZES = np.bincount(VIEW_OF_SLOT)
 FOLDS = 10
 
 _NEAR_COPY = 0.7
@@ -106,7 +107,7 @@ class _Trainer:
     ) -> None:
         self.features, own = features, len(groups)
         self.is_own = np.arange(len(features.habits)) < own
-        self.terms = join([features, bank.features.pick(neighbours)]).terms.matrix
+        self.terms = weighted(join([features, bank.features.pick(neighbours)]).terms.matrix)
         self.kernel = gram(self.terms, len(self.is_own) + len(neighbours))
         ridges = np.full(len(self.kernel), _BANK_RIDGE)
         ridges[: len(self.is_own)] = np.where(self.is_own, _OWN_RIDGE, _CONTRAST_RIDGE)
@@ -156,7 +157,7 @@ def _trust(contrast_replies: int) -> float:
 
 
 def _view_totals(counts: Floats) -> Floats:
-    return np.add.reduceat(counts, FIRST_SLOTS)[VIEW_OF_SLOT]
+    return np.add.reduceat(counts, FIRST_SLOTS).repeat(_VIEW_SIZES)
 
 
 def _shares(counts: Floats) -> Floats:
