@@ -37,7 +37,19 @@ class ForkServer(ExitStack):
         differing = {name for name, _ in env.items() ^ self._env.items()} - {"PYTHONUNBUFFERED"}
         return not any(name.startswith(("PYTHON", "LANG", "LC_", "TZ")) for name in differing)
 
-    def start(self, command, *, cwd, env, stdout, stderr):
+    def run(self, command, cwd, env, timeout):
+        """As `subprocess.run` does when it captures text."""
+        with tempfile.TemporaryFile("w+") as stdout, tempfile.TemporaryFile("w+") as stderr:
+            process = self.start(command, cwd, env, stdout, stderr)
+            try:
+                status = process.wait(timeout)
+            finally:
+                process.send_signal(signal.SIGKILL)
+            stdout.seek(0)
+            stderr.seek(0)
+            return subprocess.CompletedProcess(command, status, stdout.read(), stderr.read())
+
+    def start(self, command, cwd, env, stdout, stderr):
         """A Python script, in a session of its own and with no input."""
         requests = self._requests
         ours, theirs = socket.socketpair()
@@ -80,8 +92,9 @@ class Forked:
         return self.returncode
 
     def send_signal(self, number):
-        with suppress(ProcessLookupError):
-            os.kill(self.pid, number)
+        if self.poll() is None:
+            with suppress(ProcessLookupError):
+                os.kill(self.pid, number)
 
     def terminate(self):
         self.send_signal(signal.SIGTERM)

@@ -3,11 +3,10 @@
 import json
 import os
 import signal
+import subprocess
 import sys
 from contextlib import suppress
 from pathlib import Path
-from subprocess import PIPE, CompletedProcess, Popen
-from tempfile import TemporaryFile
 
 from tests.support import voices
 
@@ -41,14 +40,12 @@ class System:
 
     def run(self, *arguments, status=0, input=None, env=None, program="voicedrift"):
         """Run a command to its end. `status=None` accepts any."""
-        with TemporaryFile("w+") as stdout, TemporaryFile("w+") as stderr:
-            process = self._spawn(program, arguments, env or {}, stdout, stderr, input)
-            try:
-                process.wait(600)
-            finally:
-                self.kill(process)
-            stdout.seek(0), stderr.seek(0)
-            done = CompletedProcess(arguments, process.returncode, stdout.read(), stderr.read())
+        command, env = [BIN / program, *map(str, arguments)], self.env | (env or {})
+        if input is None and self._forks(program, env):
+            done = self.fork_server.run(command, self.folder, env, timeout=600)
+        else:
+            options = {"input": input, "capture_output": True, "text": True, "timeout": 600}
+            done = subprocess.run(command, cwd=self.folder, env=env, **options)
         assert status in (None, done.returncode), done.stdout + done.stderr + self.logs()
         assert "Traceback" not in done.stderr, done.stderr
         return done
@@ -64,23 +61,28 @@ class System:
     def start(self, *arguments, env=None, program="voicedrift"):
         """In the background, until `kill` or the end of the block. Its output is in `.log`."""
         log = self.folder / f"process-{len(self.processes)}.log"
+        command = [BIN / program, *map(str, arguments)]
+        env = self.env | {"PYTHONUNBUFFERED": "1"} | (env or {})
         with log.open("w") as output:
-            env = {"PYTHONUNBUFFERED": "1"} | (env or {})
-            process = self._spawn(program, arguments, env, output, output)
+            if self._forks(program, env):
+                process = self.fork_server.start(command, self.folder, env, output, output)
+            else:
+                process = subprocess.Popen(
+                    command,
+                    cwd=self.folder,
+                    env=env,
+                    stdin=subprocess.DEVNULL,
+                    stdout=output,
+                    stderr=output,
+                    start_new_session=True,
+                )
         process.log = log
         self.processes.append(process)
         return process
 
-    def _spawn(self, program, arguments, env, stdout, stderr, input=None):
-        command, env = [BIN / program, *map(str, arguments)], self.env | env
-        options = {"cwd": self.folder, "env": env, "stdout": stdout, "stderr": stderr}
-        forks = self.fork_server and self.fork_server.suits(env)
-        if forks and program in ("voicedrift", "celery") and input is None:
-            return self.fork_server.start(command, **options)
-        process = Popen(command, stdin=PIPE, text=True, start_new_session=True, **options)
-        with suppress(BrokenPipeError), process.stdin:
-            process.stdin.write(input or "")
-        return process
+    def _forks(self, program, env):
+        suits = self.fork_server and self.fork_server.suits(env)
+        return suits and program in ("voicedrift", "celery")
 
     def kill(self, process):
         """`kill -9`, with its children."""
