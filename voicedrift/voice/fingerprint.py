@@ -188,9 +188,9 @@ class Fingerprint:
         units = split(texts)
         if distances is None:
             distances = self._distances(embed_units(units))
-        features = features_of(units)
-        strengths = scorer.profile.strengths(split_sentences(units)).replies
-        readings = scorer.read(texts, features, strengths)
+        features, sentences = features_of(units), split_sentences(units)
+        strengths = scorer.profile.strengths(sentences)
+        readings = scorer.read(texts, features, strengths.replies)
         judged = scorer.identity.usual.can_judge(features.habits)
         evidence = scorer.evidence(readings._replace(identity=readings.identity * judged))
         judged |= evidence[:, :IDENTITY].max(axis=1) > _PLAIN_EVIDENCE
@@ -213,8 +213,8 @@ class Fingerprint:
             if row in by_label:
                 found[row].reasons.append(LABELLED)
             else:
-                habits = features.habits[row]
-                unexplained[row] = Judged(replies[row], texts[row], habits, evidence[row])
+                habits, own = features.habits[row], strengths.sentences[sentences.of_reply(row)]
+                unexplained[row] = Judged(replies[row], texts[row], habits, evidence[row], own)
         return found, unexplained
 
     @cached_property

@@ -51,6 +51,8 @@ class Judged(NamedTuple):
     text: str
     habits: Floats
     evidence: Floats
+    #: A row for each sentence, and a column for each register.
+    strengths: Floats
 
 
 def explain(scorer: Scorer, replies: Sequence[Judged]) -> Iterator[list[str]]:
@@ -59,21 +61,21 @@ def explain(scorer: Scorer, replies: Sequence[Judged]) -> Iterator[list[str]]:
     for batch in batches(texts):
         units = split(texts[batch])
         sentences = split_sentences(units)
-        worst, starts = _how_bad(scorer, units, sentences), sentences.characters
-        spans = zip(sentences.firsts.tolist(), sentences.counts().tolist(), strict=True)
-        for one, (first, count) in zip(replies[batch], spans, strict=True):
-            own = slice(first, first + count)
+        strengths = np.concatenate([one.strengths for one in replies[batch]])
+        worst, starts = _how_bad(scorer, units, sentences, strengths), sentences.characters
+        for row, one in enumerate(replies[batch]):
+            own = sentences.of_reply(row)
             # In the units' text, one character comes before the reply's first.
-            bounds = [0, *(starts[own][1:] - starts[first] - 1).tolist(), len(one.text)]
+            bounds = [0, *(starts[own][1:] - starts[own.start] - 1).tolist(), len(one.text)]
             yield _reasons(scorer, one, bounds, worst[own])
 
 
-def _how_bad(scorer: Scorer, units: Units, sentences: Sentences) -> Floats:
+def _how_bad(scorer: Scorer, units: Units, sentences: Sentences, strengths: Floats) -> Floats:
     """For each sentence, its strength in each register and how odd its wording is."""
     oddness = -np.add.reduceat(unit_effects(scorer.identity, units), sentences.units)
     # A fragment may weigh much, but tells the reader nothing.
     oddness[np.diff(sentences.units, append=len(units.kinds)) < _FEWEST_UNITS] -= 1e3
-    worst = np.column_stack((scorer.profile.strengths(sentences).sentences, oddness))
+    worst = np.column_stack((strengths, oddness))
     worst[~np.logical_or.reduceat(IS_WORD.take(units.kinds), sentences.units)] = -np.inf
     return worst
 

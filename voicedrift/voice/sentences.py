@@ -6,7 +6,7 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from voicedrift.voice.terms import hash_runs
+from voicedrift.voice.terms import hash_run
 from voicedrift.voice.units import GOLDEN, Hashes, Indexes, Kind, Units, constant, mix
 
 SLOT_BITS = 19
@@ -32,32 +32,36 @@ class Sentences:
     characters: Indexes
     #: Each reply's first sentence.
     firsts: Indexes
-    #: The slot of each unit, then of each unit with the one before, then of each run of letters.
+    #: Two stretches: the slots of each unit, alone and with the one before, then of letter runs.
     slots: Hashes
-    #: Where each sentence starts in each of those three stretches.
+    #: Where each sentence starts in each stretch.
     starts: Indexes
 
     def totals(self, values: NDArray[Number]) -> NDArray[Number]:
         """Each sentence's sum of the values, of which there is one for each of `slots`."""
-        return _of_all_three(np.add.reduceat(values, self.starts))
+        return _of_both(np.add.reduceat(values, self.starts))
 
     def sizes(self) -> Indexes:
         """How many n-grams each has."""
-        return _of_all_three(_lengths(self.starts, len(self.slots)))
+        return _of_both(_lengths(self.starts, len(self.slots)))
 
     def owners(self) -> Indexes:
         """The reply that each n-gram is in."""
         replies = np.arange(len(self.firsts)).repeat(self.counts())
-        return np.tile(replies, 3).repeat(_lengths(self.starts, len(self.slots)))
+        return np.tile(replies, 2).repeat(_lengths(self.starts, len(self.slots)))
 
     def counts(self) -> Indexes:
         """How many sentences each reply has."""
         return _lengths(self.firsts, len(self.units))
 
+    def of_reply(self, row: int) -> slice:
+        is_last = row + 1 == len(self.firsts)
+        return slice(self.firsts[row], None if is_last else self.firsts[row + 1])
 
-def _of_all_three(stretches: NDArray[Number]) -> NDArray[Number]:
-    count = len(stretches) // 3
-    return stretches[:count] + stretches[count:-count] + stretches[-count:]
+
+def _of_both(stretches: NDArray[Number]) -> NDArray[Number]:
+    count = len(stretches) // 2
+    return stretches[:count] + stretches[count:]
 
 
 def _lengths(starts: Indexes, total: int) -> Indexes:
@@ -73,19 +77,20 @@ def split_sentences(units: Units) -> Sentences:
 
     # An edge counts as a space, so that a reply's first word is like any other.
     spaced = np.maximum(np.concatenate((units.lower, units.lower[:3])), constant(32))
-    runs = hash_runs(spaced, _LETTER_RUN)[-1]
+    runs = hash_run(spaced, _LETTER_RUN)
     # A run belongs to its second character, and none may reach into another reply.
     letters = np.concatenate((runs[:1], runs[:-1]))
     lasts = np.concatenate((units.starts[edges[1:]], (len(letters),))) - 1
     letters[lasts] = letters[lasts - 1] = letters[units.starts[edges]] = 0
-    words, pairs = mix(units.hashes + _ONE), (mix(before) + units.hashes) * GOLDEN
+    words = np.empty(2 * len(before), np.uint32)
+    words[::2], words[1::2] = mix(units.hashes + _ONE), (mix(before) + units.hashes) * GOLDEN
     characters = units.starts[starts]
     return Sentences(
         starts,
         characters,
         starts.searchsorted(edges),
-        np.concatenate((words, pairs, letters)) >> _SHIFT,
-        np.concatenate((starts, starts + len(words), characters + 2 * len(words))),
+        np.concatenate((words, letters)) >> _SHIFT,
+        np.concatenate((2 * starts, characters + len(words))),
     )
 
 
