@@ -228,6 +228,20 @@ def test_fewer_chunks_are_scored_at_once_beside_live_traffic(
     monkeypatch.setattr(scorer, "_LATELY_SECONDS", 3600)
     for _ in range(live_replies):
         services.answer(GOOD)
+    assert chunks_at_once(monkeypatch) == at_once
+
+
+@pytest.mark.parametrize(("cores", "at_once"), [(2, 1), (4, 2)])
+def test_a_bulk_process_takes_a_second_chunk_only_with_cores_to_spare(
+    moss, monkeypatch, configure, cores, at_once
+):
+    load(numbered(20))
+    configure(VOICEDRIFT_BROKER_URL="redis://127.0.0.1:1/0")  # Never called.
+    monkeypatch.setattr(scorer, "_CORES", cores)
+    assert chunks_at_once(monkeypatch) == at_once
+
+
+def chunks_at_once(monkeypatch):
     scorer._has_live_traffic.cache_clear()
     leased = []
 
@@ -238,4 +252,4 @@ def test_fewer_chunks_are_scored_at_once_beside_live_traffic(
 
     monkeypatch.setattr(scorer, "_take", take_another)
     scorer.score_next()
-    assert len(leased) == at_once
+    return len(leased)

@@ -1,6 +1,8 @@
 """Each kind of work has a queue and threads of its own, so slow work never delays live scoring."""
 
 import os
+import sys
+from contextlib import suppress
 
 LIVE = "voicedrift.live"
 LLM = "voicedrift.llm"
@@ -22,3 +24,6 @@ def give_way() -> None:
     """On a shared machine, bulk work leaves the CPU to live scoring. New threads inherit this."""
     if hasattr(os, "nice"):
         os.nice(10)
+    if sys.platform == "linux":  # A batch thread that wakes lets the running one finish its turn.
+        with suppress(OSError):  # Some sandboxes refuse.
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))

@@ -69,6 +69,7 @@ def main() -> None:
         sys.stdout.flush()
         if embedded := sys.modules.get("voicedrift.workers.embedded"):
             embedded.stop()
+    gc.freeze()  # Or the exit would spend a tenth of a second on collecting our modules.
     # An ordinary exit would wait for threads that still wait for a worker or a hanging LLM.
     sys.exit(status) if threading.active_count() == 1 else os._exit(status)
 

@@ -78,9 +78,11 @@ def score_next() -> Taken | None:
 
 def _at_once() -> int:
     """How many chunks this process may score at once."""
-    # More than two threads only fight for the GIL. With a remote embedder, half of them wait.
-    scoring = 1 if is_crowded() else 2
-    return scoring if settings().embedder == "local" else 2 * scoring
+    scoring = 1 if is_crowded() else 2  # More than two threads only fight for the GIL.
+    if settings().embedder != "local":
+        return 2 * scoring  # Half of them wait for the embedder.
+    # The two bulk processes fill two cores, and a second thread in each only slows them.
+    return 1 if settings().broker_url and _CORES <= 2 else scoring
 
 
 def _take(chunk: Chunk) -> Taken:
