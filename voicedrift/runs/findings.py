@@ -214,6 +214,7 @@ class _Gathered:
         self.samples: defaultdict[str, Reservoir] = defaultdict(lambda: Reservoir(_SAMPLED))
 
     def add(self, batch: list[Rescored]) -> None:
+        # A batch is of one chunk, which has one snapshot for each persona. Hashing one is slow.
         self.snapshots.update({row.reply.persona: row.snapshot for row in batch}.values())
         self.is_out_of_order |= any(
             row.reply.turn is None and row.reply.conversation_id and row.reply.timestamp

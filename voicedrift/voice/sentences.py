@@ -6,7 +6,7 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from voicedrift.voice.terms import hash_run
+from voicedrift.voice.terms import hash_runs
 from voicedrift.voice.units import GOLDEN, Hashes, Indexes, Kind, Units, constant, mix
 
 SLOT_BITS = 19
@@ -77,7 +77,7 @@ def split_sentences(units: Units) -> Sentences:
 
     # An edge counts as a space, so that a reply's first word is like any other.
     spaced = np.maximum(np.concatenate((units.lower, units.lower[:3])), constant(32))
-    runs = hash_run(spaced, _LETTER_RUN)
+    runs = hash_runs(spaced, _LETTER_RUN)[-1]
     # A run belongs to its second character, and none may reach into another reply.
     letters = np.concatenate((runs[:1], runs[:-1]))
     lasts = np.concatenate((units.starts[edges[1:]], (len(letters),))) - 1

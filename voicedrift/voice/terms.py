@@ -172,7 +172,7 @@ def _wording(units: Units, cased: list[Hashes]) -> list[_Runs]:
         (WORDS.number, mix(units.hashes), units.rows),
         (WORDS.number, cased[0], units.rows),
         (PAIRS.number, cased[1], units.rows),
-        (LETTERS.number, hash_run(units.codes, _LETTER_RUN), units.code_rows),
+        (LETTERS.number, hash_runs(units.codes, _LETTER_RUN)[-1], units.code_rows),
     ]
 
 
@@ -204,14 +204,6 @@ def hash_runs(items: Hashes, longest: int) -> list[Hashes]:
     """For each size from 1 up, a hash of the run that starts at each item."""
     runs = [mix(items)]
     for shift in range(1, longest):
-        runs.append((runs[-1][:-1] + items[shift:]) * GOLDEN)
+        runs.append(runs[-1][:-1] + items[shift:])
+        runs[-1] *= GOLDEN
     return runs
-
-
-def hash_run(items: Hashes, size: int) -> Hashes:
-    """The last of `hash_runs`. In place, since there is an item for every character."""
-    run = mix(items[: max(len(items) - size + 1, 0)])
-    for shift in range(1, size):
-        run += items[shift : shift + len(run)]
-        run *= GOLDEN
-    return run
